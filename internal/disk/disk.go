@@ -31,6 +31,17 @@ const (
 	Create         // the file must not exist; it is private, and overwritten in place where that is a choice
 )
 
+// Advice is a hint for [File.Advise]. A store to a mapping dirties the whole
+// cached unit (folio) around it, and a unit is as large as the write or the
+// readahead that made it, so the cache's shape decides what a commit costs.
+type Advice uint8
+
+// The hints.
+const (
+	NoReadahead Advice = iota // reads through this File cache single pages
+	Evict                     // forget the file's clean pages
+)
+
 // Entry is one name in a directory.
 type Entry struct {
 	Name  string
@@ -75,6 +86,8 @@ type File interface {
 	// Sync makes the file's bytes and size durable. After an error the pages that
 	// it should have written count as clean, so a retry proves nothing.
 	Sync() error
+	// Advise is a hint about the page cache. It changes no byte.
+	Advise(Advice)
 	// Map maps the first size bytes for writing. The file must outlive the mapping.
 	Map(size int) (Mapping, error)
 }

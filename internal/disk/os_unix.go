@@ -98,6 +98,7 @@ func (f osFile) Map(size int) (Mapping, error) {
 	if err != nil {
 		return nil, pathError("mmap", f.Name(), err)
 	}
+	_ = unix.Madvise(data, unix.MADV_RANDOM) // a hint: faults then cache single pages
 	return &mapping{file: f, data: data}, nil
 }
 
@@ -107,6 +108,7 @@ func (m *mapping) Bytes() []byte { return m.data }
 func (m *mapping) pages(from, to int) []byte { return m.data[from&^(os.Getpagesize()-1) : to] }
 
 func (m *mapping) Sync(from, to int) error {
+	m.release(from, to)
 	err := uninterrupted(func() error { return unix.Msync(m.pages(from, to), unix.MS_SYNC) })
 	if err != nil {
 		return pathError("msync", m.file.Name(), err)
