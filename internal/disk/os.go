@@ -10,6 +10,8 @@ const (
 	dirMode  fs.FileMode = 0o700
 )
 
+var openFlags = [...]int{ReadOnly: os.O_RDONLY, ReadWrite: os.O_RDWR, Create: os.O_RDWR | os.O_CREATE | os.O_EXCL}
+
 // OS returns the machine's own file system.
 func OS() FS { return osFS{} }
 

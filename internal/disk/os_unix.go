@@ -30,8 +30,7 @@ func uninterrupted(call func() error) error {
 func (f osFile) fd() int { return int(f.Fd()) }
 
 func (osFS) Open(path string, mode Mode) (File, error) {
-	flags := [...]int{ReadOnly: os.O_RDONLY, ReadWrite: os.O_RDWR, Create: os.O_RDWR | os.O_CREATE | os.O_EXCL}
-	opened, err := os.OpenFile(path, flags[mode], fileMode)
+	opened, err := os.OpenFile(path, openFlags[mode], fileMode)
 	if err != nil {
 		return nil, classify(err)
 	}
