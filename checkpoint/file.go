@@ -41,6 +41,7 @@ type file struct {
 	disk.File
 	size     int64
 	unsynced int64
+	touched  bool // the region that it held may be gone
 }
 
 // writeBody writes at most syncEvery bytes, which must fit.
@@ -51,6 +52,7 @@ func (f *file) writeBody(b []byte, at int64) error {
 		}
 		f.unsynced = 0
 	}
+	f.touched = true
 	f.unsynced += int64(len(b))
 	_, err := f.WriteAt(b, at)
 	return err
@@ -61,11 +63,12 @@ func (f *file) writeBody(b []byte, at int64) error {
 func (f *file) grow(size int64) error {
 	if err := f.Allocate(size); err != nil {
 		if undo := f.Truncate(f.size); undo != nil {
+			f.touched = true
 			return errors.Join(err, undo, f.measure())
 		}
 		return err
 	}
-	f.size = size
+	f.size, f.touched = size, true
 	return f.Sync()
 }
 
@@ -97,6 +100,7 @@ func (f *file) seal(encoded []byte, size int64) error {
 }
 
 func (f *file) writeTrailer(encoded []byte, fileSize int64) error {
+	f.touched = true
 	if _, err := f.WriteAt(encoded, fileSize-trailerSize); err != nil {
 		return err
 	}

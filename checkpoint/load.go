@@ -31,7 +31,7 @@ func (p *Pair) Load(r Region, read func(io.Reader) error) error {
 		defer closeQuietly(f)
 		body := newBodyReader(f, r.trailer())
 		readErr = read(body)
-		_, err = body.WriteTo(io.Discard)
+		err = drain(body)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		err = invalid("the file was removed")
@@ -47,7 +47,8 @@ func (p *Pair) Load(r Region, read func(io.Reader) error) error {
 
 // LoadBytes returns the body of the newest valid region. If there is none, the
 // error is [ErrMissing] where nothing was ever saved, and otherwise says what is
-// wrong with the regions. [Pair.Regions] tells whether one was passed over.
+// wrong with the regions: a torn first save looks just like a damaged one.
+// [Pair.Regions] tells whether a region was passed over.
 func (p *Pair) LoadBytes() ([]byte, error) {
 	var faults []error
 	for _, r := range p.Regions() {
@@ -88,7 +89,7 @@ func (p *Pair) inspect(s *slot) error {
 	t, err := readTrailer(f, s.fileSize)
 	if err == nil {
 		p.lastStamp = max(p.lastStamp, t.stamp)
-		_, err = newBodyReader(f, t).WriteTo(io.Discard)
+		err = drain(newBodyReader(f, t))
 	}
 	switch {
 	case err == nil:
@@ -169,6 +170,17 @@ func (r *bodyReader) Read(b []byte) (int, error) {
 		r.err = io.EOF
 	}
 	return len(b), nil
+}
+
+// drain reads the rest of a body for the sake of its checksum.
+func drain(body *bufio.Reader) error {
+	for {
+		if _, err := body.Discard(bufferSize); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
 }
 
 // add extends the body that t describes.

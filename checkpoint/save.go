@@ -143,11 +143,7 @@ func (p *Pair) overwrite(target slot, write func(io.Writer) error) (Region, erro
 	p.lose(target.Name, f.size, errUnfinished)
 	body := &bodyWriter{pair: p, file: f, written: trailer{stamp: stamp}}
 	if err := body.fill(write); err != nil {
-		if body.touched {
-			p.abandon(target, f)
-		} else {
-			p.update(target.Name, func(s *slot) { *s = target })
-		}
+		p.abandon(target, f)
 		return Region{}, err
 	}
 	saved := validRegion(target.Name, body.written)
@@ -156,16 +152,25 @@ func (p *Pair) overwrite(target slot, write func(io.Writer) error) (Region, erro
 }
 
 // abandon follows a failed write. It erases the trailer, which after a failed sync
-// would pass for durable, and gives back the space that the attempt took.
+// would pass for durable, and gives back the space that the attempt took. Its
+// own errors are dropped, since the first is the one to report.
 func (p *Pair) abandon(before slot, f *file) {
-	if f.size >= minFileSize {
+	if f.touched && f.size >= minFileSize {
 		none := make([]byte, trailerSize)
-		_ = f.seal(none, f.size) // the first error is the one to report
+		_ = f.seal(none, f.size)
 		if size := max(before.fileSize, minFileSize); size < f.size {
 			_ = f.seal(none, size)
 		}
 	}
-	p.lose(before.Name, f.size, errUnfinished)
+	switch {
+	case errors.Is(before.Err, ErrMissing) && p.host.Disk.Remove(p.path(before.Name)) == nil:
+		p.lose(before.Name, 0, ErrMissing)
+	case f.touched:
+		p.lose(before.Name, f.size, errUnfinished)
+	default:
+		before.durable = false // an allocation may have been undone, without a sync
+		p.update(before.Name, func(s *slot) { *s = before })
+	}
 }
 
 // makeRoom prepares the region that the next save will overwrite, so that a
@@ -180,23 +185,19 @@ func (p *Pair) makeRoom(s slot, length int64) error {
 		return err
 	}
 	defer closeQuietly(f)
-	before := f.size
-	err = f.grow(size)
-	switch {
-	case f.size == before:
-		return err
-	case before == 0 && err == nil:
-		p.lose(s.Name, f.size, ErrEmpty)
-		return nil
-	case s.Err == nil && err == nil:
+	blank := f.size == 0
+	if err = f.grow(size); err == nil && s.Err == nil && !blank {
 		err = f.seal(s.trailer().encode(), size) // the fallback's trailer moves to the new end
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		p.abandon(s, f)
-		return err
+	case blank:
+		p.lose(s.Name, size, ErrEmpty)
+	default:
+		p.update(s.Name, func(s *slot) { s.fileSize = size })
 	}
-	p.update(s.Name, func(s *slot) { s.fileSize = size })
-	return nil
+	return err
 }
 
 // hasSpace keeps an optional allocation from failing, which for a moment would take

@@ -13,7 +13,6 @@ type bodyWriter struct {
 	pair    *Pair
 	file    *file
 	written trailer
-	touched bool // the file may have changed
 }
 
 // fill writes a whole region.
@@ -25,7 +24,6 @@ func (w *bodyWriter) fill(write func(io.Writer) error) error {
 	if err := buffered.Flush(); err != nil {
 		return err
 	}
-	w.touched = true
 	size := idealSize(w.file.size, w.written.length)
 	if err := w.reserve(w.written.length, size); err != nil {
 		return err
@@ -34,7 +32,6 @@ func (w *bodyWriter) fill(write func(io.Writer) error) error {
 }
 
 func (w *bodyWriter) Write(b []byte) (n int, err error) {
-	w.touched = true
 	for n < len(b) {
 		piece := b[n:min(len(b), n+syncEvery)]
 		if end := w.written.length + int64(len(piece)); end > room(w.file.size) {
