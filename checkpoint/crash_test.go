@@ -149,7 +149,7 @@ func TestAnyHistoryKeepsTheLastSave(t *testing.T) {
 			}
 			switch rapid.SampledFrom([]string{"carry on", "kill", "power cut"}).Draw(rt, "then") {
 			case "power cut":
-				r.use(r.disk.powerCut(func() bool { return r.random.IntN(4) > 0 }))
+				r.use(r.disk.powerCut(r.random, 0.5, 0.75))
 				fallthrough
 			case "kill":
 				r.reopen()
@@ -253,7 +253,7 @@ func TestSaveCostsOneSyncAndTwoWritesOrSyncsAsItGoes(t *testing.T) {
 func TestBodyCannotPassForARegion(t *testing.T) {
 	other := newMemDisk()
 	save(t, open(t, memDir, other.host()), nil)
-	imitation := append(other.file("checkpoint.a").live, make([]byte, 60_000)...)
+	imitation := slices.Concat(other.file("checkpoint.a").live, make([]byte, 60_000))
 
 	r := newTrial(t, t.Fatalf, 1)
 	check(t, r.save(100))

@@ -62,24 +62,24 @@ func (d *memDisk) used() (n int64) {
 	return n
 }
 
-// powerCut returns a disk on which each unsynced name, size and sector is kept if
-// keep says so.
-func (d *memDisk) powerCut(keep func() bool) *memDisk {
+// powerCut returns a disk on which each unsynced name and size, and each unsynced
+// sector, has the given chance to be kept.
+func (d *memDisk) powerCut(r *rand.Rand, metadata, sectors float64) *memDisk {
 	after := newMemDisk()
 	for _, name := range []string{"checkpoint.a", "checkpoint.b"} {
 		f := d.durableNames[name]
-		if keep() {
+		if r.Float64() < metadata {
 			f = d.names[name]
 		}
 		if f == nil {
 			continue
 		}
 		b := bytes.Clone(f.durable)
-		if keep() {
+		if r.Float64() < metadata {
 			b = resized(b, len(f.live))
 		}
 		for _, s := range slices.Sorted(maps.Keys(f.dirty)) {
-			if keep() {
+			if r.Float64() < sectors {
 				f.writeBack(b, s)
 			}
 		}
@@ -90,8 +90,8 @@ func (d *memDisk) powerCut(keep func() bool) *memDisk {
 
 // eachPowerCut visits the extremes and some mixtures.
 func (d *memDisk) eachPowerCut(r *rand.Rand, visit func(*memDisk)) {
-	for _, share := range []float64{0, 1, 0.5, 0.5, 0.9} {
-		visit(d.powerCut(func() bool { return r.Float64() < share }))
+	for _, chance := range [][2]float64{{0, 0}, {1, 1}, {0, 1}, {1, 0}, {0.5, 0.5}, {0.5, 0.9}} {
+		visit(d.powerCut(r, chance[0], chance[1]))
 	}
 }
 
@@ -170,8 +170,10 @@ func (f *memFile) ReadAt(b []byte, at int64) (int, error) {
 // WriteAt panics beyond the end: a region is allocated before it is written.
 func (f *memFile) WriteAt(b []byte, at int64) (int, error) {
 	err := f.disk.before("write")
-	if err != nil {
+	if errors.Is(err, errIO) {
 		b = b[:len(b)/2]
+	} else if err != nil {
+		return 0, err
 	}
 	end := int(at) + len(b)
 	copy(f.live[at:end:len(f.live)], b)

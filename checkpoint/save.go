@@ -61,10 +61,10 @@ func (p *Pair) choose() (kept, target slot, err error) {
 	}
 	for {
 		kept, target = p.ranked()
-		switch {
-		case kept.Err != nil && kept.fileSize >= target.fileSize:
-			return target, kept, nil // neither is valid, and the larger may need no space
-		case kept.Err != nil, kept.durable:
+		switch neitherValid := kept.Err != nil; {
+		case neitherValid && kept.fileSize >= target.fileSize:
+			return target, kept, nil // the larger may need no more space
+		case neitherValid, kept.durable:
 			return kept, target, nil
 		}
 		if err := p.settle(kept); errors.Is(err, ErrInvalid) {
