@@ -1,0 +1,206 @@
+package channel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/walchan/walchan/internal/spans"
+	"github.com/walchan/walchan/replay"
+	"github.com/walchan/walchan/wal"
+)
+
+// volumePoll is how often a waiting put looks whether others have freed the volume.
+const volumePoll = 250 * time.Millisecond
+
+// fullError is [ErrFull] with what to wait for.
+type fullError struct {
+	cause error
+	freed <-chan struct{} // closed when it is worth trying again
+}
+
+func (e *fullError) Error() string   { return ErrFull.Error() + ": " + e.cause.Error() }
+func (e *fullError) Unwrap() []error { return []error{ErrFull, e.cause} }
+
+var (
+	errMaxEvents = errors.New("it holds MaxEvents")
+	errOverCap   = fmt.Errorf("%w: the files exceed MaxBytes", wal.ErrNoSpace)
+)
+
+// admit checks a transaction against the limits, and adds to tx the drop that makes
+// it fit. It needs mu.
+func (c *Channel) admit(d *draft, tx *replay.Tx) error {
+	if tx.Count == 0 {
+		return nil
+	}
+	if c.state.Sealed {
+		return ErrSealed
+	}
+	if c.state.Limits.MaxBytes > 0 {
+		if err := c.checkFitsCap(d); err != nil {
+			return err
+		}
+		if over, err := c.overCap(d); err != nil {
+			return err
+		} else if over {
+			return wal.ErrNotReady
+		}
+	}
+	limit, n := uint64(c.state.Limits.MaxEvents), uint64(tx.Count)
+	switch {
+	case c.state.Limits.MaxEvents <= 0:
+	case n > limit:
+		return fmt.Errorf("%w: %d events, and MaxEvents is %d", ErrTooLarge, n, limit)
+	case c.state.Depth()+n <= limit || d.acks && c.keepsDepth(tx, limit):
+	case c.opts.WhenFull == DropOldest:
+		tx.Ops = tx.Ops.Append(replay.Op{Kind: replay.OpTrim, A: c.state.Next + n - limit})
+	default:
+		return &fullError{cause: errMaxEvents, freed: c.roomSignal()}
+	}
+	return nil
+}
+
+// keepsDepth reports whether a transaction's acknowledgements make room for its own
+// events: whether each consumer ends within the limit, or no further behind.
+func (c *Channel) keepsDepth(tx *replay.Tx, limit uint64) bool {
+	for _, consumer := range c.state.Consumers {
+		acked := consumer.Acked.Clone()
+		for op := range tx.Ops.All() {
+			if op.Kind == replay.OpAck && op.ID == consumer.ID {
+				acked.Add(spans.Span{From: op.A, To: op.B})
+			}
+		}
+		if c.state.Next+uint64(tx.Count)-acked.Len() > max(limit, c.state.Next-consumer.Acked.Len()) {
+			return false
+		}
+	}
+	return true
+}
+
+// checkFitsCap refuses what even a drained channel has no room for.
+func (c *Channel) checkFitsCap(d *draft) error {
+	b, size := c.budget.Load(), d.frameSize()
+	if int64(size) < b.limits.MaxBytes/8 {
+		return nil
+	}
+	room := b.forEvents().Bytes - max(c.regions.DiskSize(), regionBytes) - smallSegment
+	if wal.SegmentSizeFor(d.priority(), size) > room {
+		return fmt.Errorf("%w: a transaction of %d bytes can never fit under a MaxBytes of %d", ErrTooLarge, size, b.limits.MaxBytes)
+	}
+	return nil
+}
+
+// overCap reports whether a draft must wait because the cap was lowered.
+func (c *Channel) overCap(d *draft) (bool, error) {
+	limit := c.budget.Load().limits.MaxBytes
+	if limit <= 0 || d.priority() == wal.Urgent {
+		return false, nil
+	}
+	used, err := c.meter.Used()
+	return used > limit, err
+}
+
+// makeRoom readies the log for a draft, or returns a [*fullError].
+func (c *Channel) makeRoom(ctx context.Context, d *draft) error {
+	return c.withRoom(ctx, d.frameSize(), func() error {
+		if over, err := c.overCap(d); err != nil {
+			return err
+		} else if over {
+			return errOverCap
+		}
+		return c.log.MakeRoom(ctx, d.priority(), d.frameSize())
+	})
+}
+
+// withRoom calls try until it has the space, for size bytes, that it needs. Between
+// tries it frees space, sparing as much as it can.
+func (c *Channel) withRoom(ctx context.Context, size int, try func() error) error {
+	lacksSpace := func(err error) bool { return errors.Is(err, wal.ErrNoSpace) && !errors.Is(err, ErrFailed) }
+	if err := try(); !lacksSpace(err) {
+		return err
+	}
+	if err := c.checkFitsVolume(size); err != nil {
+		return err
+	}
+	c.reclaimMu.Lock()
+	defer c.reclaimMu.Unlock()
+	for {
+		c.mu.Lock()
+		freed, err := c.roomSignal(), c.writable()
+		c.mu.Unlock()
+		if err != nil {
+			return err
+		}
+		cause := try()
+		if !lacksSpace(cause) {
+			return cause
+		}
+		if progress, err := c.freeSome(ctx); err != nil && !lacksSpace(err) {
+			return err
+		} else if !progress {
+			return &fullError{cause: cause, freed: freed}
+		}
+	}
+}
+
+func (c *Channel) checkFitsVolume(size int) error {
+	space, err := c.host.Disk.Space(c.dir)
+	if err == nil && space.Total > 0 && int64(size) > space.Total {
+		err = fmt.Errorf("%w: a transaction of %d bytes on a volume of %d", ErrTooLarge, size, space.Total)
+	}
+	return err
+}
+
+// awaitRoom returns nil when it is worth trying again after err.
+func (c *Channel) awaitRoom(ctx context.Context, err error) error {
+	full, ok := errors.AsType[*fullError](err)
+	if !ok || c.opts.WhenFull == Fail {
+		return err
+	}
+	var poll <-chan time.Time
+	if errors.Is(full.cause, wal.ErrNoSpace) {
+		poll = time.After(volumePoll)
+	}
+	select {
+	case <-full.freed:
+	case <-poll:
+	case <-ctx.Done():
+		return fmt.Errorf("%w while waiting: %w", ctx.Err(), err)
+	}
+	return nil
+}
+
+// roomSignal and wakePuts need mu.
+
+func (c *Channel) roomSignal() <-chan struct{} {
+	if c.roomFreed == nil {
+		c.roomFreed = make(chan struct{})
+	}
+	return c.roomFreed
+}
+
+func (c *Channel) wakePuts() {
+	if c.roomFreed != nil {
+		close(c.roomFreed)
+		c.roomFreed = nil
+	}
+}
+
+// Seal refuses puts for good. A consumer that has acknowledged everything then gets
+// [io.EOF] from Take.
+func (c *Channel) Seal(ctx context.Context) error {
+	err := c.administer(ctx, func(ops replay.Ops) (replay.Ops, error) {
+		if c.state.Sealed {
+			return ops, nil
+		}
+		return ops.Append(replay.Op{Kind: replay.OpSeal}), nil
+	})
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.sealed = true
+		c.wakeReaders()
+	}
+	return err
+}

@@ -1,0 +1,273 @@
+package channel
+
+import (
+	"context"
+	"time"
+
+	"github.com/walchan/walchan/internal/host"
+	"github.com/walchan/walchan/replay"
+	"github.com/walchan/walchan/wal"
+)
+
+const (
+	idleAfter = time.Second // without an append
+	// A drained, idle log leaves a segment above idleSegment for one of freshSegment.
+	idleSegment  = 1 << 20
+	freshSegment = 256 << 10
+	retryAfter   = time.Second // a failure to reclaim
+)
+
+// upkeepSchedule decides when to give disk back.
+type upkeepSchedule struct {
+	reclaim      host.Job
+	reclaimArmed bool
+	reclaimDelay time.Duration
+	expiryDue    bool // reclaim will run when the oldest event reaches MaxAge
+
+	idle      host.Job
+	idleArmed bool
+	idleAt    wal.Position // the end of the log when idle was armed
+}
+
+// pin keeps events from being reclaimed while something reads them. mu guards it.
+type pin struct {
+	offset   uint64       // yields to an option that drops events
+	position wal.Position // yields to nothing
+}
+
+const unpinned = ^wal.Position(0)
+
+// reclaimWithin needs mu. It is cheap when an earlier deadline stands.
+func (c *Channel) reclaimWithin(d time.Duration) {
+	if s := &c.upkeep; !s.reclaimArmed || d < s.reclaimDelay {
+		s.reclaimArmed, s.reclaimDelay = true, d
+		s.reclaim.Within(d)
+	}
+}
+
+// boundary returns the offset after the oldest segment's events. It needs mu.
+func (c *Channel) boundary() uint64 {
+	if len(c.state.Index) > 1 {
+		return c.state.Index[1].First
+	}
+	return c.state.Next
+}
+
+// afterAck wakes whatever an acknowledgement may have unblocked. It needs mu.
+func (c *Channel) afterAck(consumer *replay.Consumer) {
+	if consumer == nil {
+		return
+	}
+	c.announceOffsets(consumer)
+	if c.sealed {
+		c.wakeReaders()
+	}
+	boundary := c.boundary()
+	freesSegment := consumer.Acked.Low() >= boundary && c.state.Consumed() >= boundary
+	if freesSegment || c.state.Limits.MaxEvents > 0 {
+		c.wakePuts()
+	}
+	if limits := c.state.Limits; freesSegment && (limits.RetainAge > 0 || limits.RetainBytes > 0) {
+		c.reclaimWithin(idleAfter) // retention will mostly say no
+	} else if freesSegment && len(c.state.Index) > 1 {
+		c.reclaimWithin(0)
+	}
+}
+
+// unneeded returns the offset below which no consumer or reader needs events. It
+// needs mu.
+func (c *Channel) unneeded() uint64 {
+	floor := c.state.Consumed()
+	for p := range c.pins {
+		floor = min(floor, p.offset)
+	}
+	return max(floor, c.state.Oldest)
+}
+
+func (c *Channel) reclaimStep() {
+	c.mu.Lock()
+	c.upkeep.reclaimArmed = false
+	stopped := c.writable() != nil
+	c.mu.Unlock()
+	if stopped {
+		return
+	}
+	c.reclaimMu.Lock()
+	defer c.reclaimMu.Unlock()
+	if err := c.reclaim(context.Background(), false); err != nil {
+		c.noteBackground(err)
+		c.upkeep.reclaim.Within(retryAfter)
+	}
+}
+
+// reclaim discards the segments that nothing needs, and the events past MaxAge. With
+// shrink it also leaves a large active segment that nothing needs. It needs reclaimMu.
+func (c *Channel) reclaim(ctx context.Context, shrink bool) error {
+	keep, err := c.retention()
+	if err != nil {
+		return err
+	}
+	drained := func() bool { return max(min(c.unneeded(), keep.from), keep.expired) >= c.state.Next }
+	if (shrink || keep.aged) && c.holds(drained) {
+		if err := c.roll(ctx, idleSegment, freshSegment); err != nil {
+			return err
+		}
+	}
+	return c.trim(ctx, func() uint64 {
+		// Whole segments only, so that what is still on disk can still be sought.
+		index, floor := c.state.Index, min(c.unneeded(), keep.from)
+		if i := c.state.Entry(floor); i > 0 {
+			return max(index[i].First, keep.expired)
+		}
+		return keep.expired
+	})
+}
+
+func (c *Channel) holds(condition func() bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return condition()
+}
+
+// roll moves the log to a small segment if the active one is above a size. The
+// checkpoint gives that segment a frame, and so a place in the index.
+func (c *Channel) roll(ctx context.Context, above, size int64) error {
+	before := c.log.End()
+	if err := c.log.Roll(ctx, above, min(size, c.budget.Load().segmentSize(c.opts.SegmentSize))); err != nil || c.log.End() == before {
+		return err
+	}
+	return c.checkpoint(ctx)
+}
+
+// trim logs that the events below an offset, chosen under mu, are no longer kept. It
+// then deletes what lies wholly below the oldest event. It needs reclaimMu.
+func (c *Channel) trim(ctx context.Context, below func() uint64) error {
+	err := c.record(ctx, func(ops replay.Ops) (replay.Ops, error) {
+		if offset := below(); offset > c.state.Oldest {
+			ops = ops.Append(replay.Op{Kind: replay.OpTrim, A: offset})
+		}
+		return ops, c.failed
+	}, nil)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	floor, end := c.segmentFloor(), c.appended.End
+	c.mu.Unlock()
+	if floor <= c.log.First() {
+		return nil
+	}
+	// The floor rests on frames up to end, and replay from either region must work.
+	if err := c.log.Sync(ctx, end); err != nil {
+		return err
+	}
+	if err := c.checkpointPast(ctx, floor); err != nil {
+		return err
+	}
+	err = c.log.Trim(floor)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wakePuts()
+	if c.checkpoints.unlogged {
+		c.markDirty(c.opts.CheckpointBytes)
+	}
+	return err
+}
+
+// segmentFloor returns the start of the oldest segment in use. It needs mu.
+func (c *Channel) segmentFloor() (floor wal.Position) {
+	if len(c.state.Index) > 0 {
+		floor = c.state.Index[0].Segment
+	}
+	for p := range c.pins {
+		floor = min(floor, p.position)
+	}
+	return floor
+}
+
+// checkpointPast moves both regions to a position, or further.
+func (c *Channel) checkpointPast(ctx context.Context, floor wal.Position) error {
+	c.saveMu.Lock()
+	defer c.saveMu.Unlock()
+	for c.holds(func() bool { return c.checkpoints.saved[1] < floor }) {
+		if err := c.save(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// freeSome gives up the least that frees any disk: what is unneeded, else retention's
+// oldest segment, else, if the policy allows, the oldest. It needs reclaimMu.
+func (c *Channel) freeSome(ctx context.Context) (progress bool, err error) {
+	first := c.log.First()
+	used, err := c.meter.Used()
+	if err != nil {
+		return false, err
+	}
+	drop := c.opts.WhenFull == DropOldest
+	expendable := func() bool {
+		return (drop || c.unneeded() >= c.boundary()) && c.segmentFloor() >= c.state.Locate(0, 0).From
+	}
+	for _, step := range []func() error{
+		func() error { return c.reclaim(ctx, false) },
+		func() error {
+			if c.holds(func() bool { return expendable() && len(c.state.Index) <= 1 }) {
+				if err := c.roll(ctx, smallSegment, smallSegment); err != nil {
+					return err
+				}
+			}
+			return c.trim(ctx, func() uint64 {
+				if expendable() && len(c.state.Index) > 1 {
+					return c.boundary()
+				}
+				return 0
+			})
+		},
+		func() error {
+			if limit := c.budget.Load().limits.MaxBytes; limit <= 0 || used <= limit {
+				return nil
+			}
+			return c.log.Shrink()
+		},
+	} {
+		if err := step(); err != nil {
+			return false, err
+		}
+		if now, err := c.meter.Used(); err != nil || c.log.First() != first || now < used {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// watchForIdle needs mu.
+func (c *Channel) watchForIdle() {
+	if s := &c.upkeep; !s.idleArmed {
+		s.idleArmed, s.idleAt = true, c.appended.End
+		s.idle.Within(idleAfter)
+	}
+}
+
+func (c *Channel) idleStep() {
+	c.mu.Lock()
+	c.upkeep.idleArmed = false
+	busy := c.upkeep.idleAt != c.appended.End
+	if busy {
+		c.watchForIdle()
+	}
+	c.mu.Unlock()
+	if !busy {
+		c.noteBackground(c.tidy(context.Background()))
+	}
+}
+
+// tidy gives back all the disk that a channel without traffic has no use for.
+func (c *Channel) tidy(ctx context.Context) error {
+	c.reclaimMu.Lock()
+	defer c.reclaimMu.Unlock()
+	if err := c.reclaim(ctx, true); err != nil {
+		return err
+	}
+	return c.log.Shrink()
+}

@@ -1,0 +1,33 @@
+package replay
+
+import (
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// Names within a channel's directory, and within a view's. A pair of regions adds
+// ".a" and ".b".
+const (
+	RegionsName   = "checkpoint"
+	ViewsDir      = "views"
+	SnapshotsName = "snapshot"
+)
+
+const viewSuffix = ".view"
+
+// Dir returns the view's directory, relative to the channel's. The ID in it keeps a
+// dropped view's files from its namesake, whatever case the file system ignores.
+func (v *View) Dir() string {
+	return filepath.Join(ViewsDir, strconv.FormatUint(v.ID, 10)+"-"+v.Name+viewSuffix)
+}
+
+// ViewID returns the ID in the name of a view's directory.
+func ViewID(name string) (id uint64, ok bool) {
+	digits, _, _ := strings.Cut(name, "-")
+	id, err := strconv.ParseUint(digits, 10, 64)
+	return id, err == nil && strings.HasSuffix(name, viewSuffix)
+}
+
+// safeName keeps a crafted state from naming a path outside the channel.
+func safeName(name string) bool { return !strings.ContainsAny(name, "/\\:\x00") }

@@ -1,0 +1,119 @@
+package wal
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// patience is how long a leader waits for one more writer to come back.
+const patience = 10 * time.Microsecond
+
+// group is the goroutines that wait for a sync. Log.mu guards it, but for waking.
+type group struct {
+	syncing   bool
+	waiters   []*waiter
+	returning int          // released by the last sync, and not yet waiting again
+	waking    atomic.Int32 // released, and not yet running
+}
+
+type waiter struct {
+	upTo    Position
+	mayLead bool
+	wake    chan bool // receives once: true if upTo is synced, false to look again
+}
+
+var idleWaiters = sync.Pool{New: func() any { return &waiter{wake: make(chan bool, 1)} }}
+
+func (g *group) join(upTo Position, mayLead bool) *waiter {
+	w := idleWaiters.Get().(*waiter)
+	w.upTo, w.mayLead = upTo, mayLead
+	g.waiters = append(g.waiters, w)
+	return w
+}
+
+// sleep runs without the lock. Unless it reports that the waiter's position is
+// synced, leave must follow.
+func (g *group) sleep(ctx context.Context, w *waiter) (synced bool) {
+	if done := ctx.Done(); done == nil {
+		synced = <-w.wake
+	} else {
+		select {
+		case synced = <-w.wake:
+		case <-done:
+		}
+	}
+	if synced {
+		g.waking.Add(-1)
+		idleWaiters.Put(w)
+	}
+	return synced
+}
+
+func (g *group) leave(w *waiter) {
+	if i := slices.Index(g.waiters, w); i >= 0 {
+		g.waiters = slices.Delete(g.waiters, i, i+1)
+	}
+	if len(w.wake) > 0 && <-w.wake {
+		g.waking.Add(-1)
+	}
+	idleWaiters.Put(w)
+}
+
+// release wakes those whom a sync has served, and the rest too if it was the last.
+func (g *group) release(synced Position, last bool) {
+	g.returning = 1 // the leader
+	g.waiters = slices.DeleteFunc(g.waiters, func(w *waiter) bool {
+		if w.upTo > synced {
+			return false
+		}
+		g.returning++
+		g.waking.Add(1)
+		w.wake <- true
+		return true
+	})
+	if last {
+		g.wakeAll()
+	}
+}
+
+// passOn wakes a waiter to lead the next sync, if none is running.
+func (g *group) passOn() {
+	if g.syncing {
+		return
+	}
+	if i := slices.IndexFunc(g.waiters, func(w *waiter) bool { return w.mayLead }); i >= 0 {
+		g.waiters[i].wake <- false
+		g.waiters = slices.Delete(g.waiters, i, i+1)
+	}
+}
+
+func (g *group) wakeAll() {
+	for _, w := range g.waiters {
+		w.wake <- false
+	}
+	g.waiters = slices.Delete(g.waiters, 0, len(g.waiters))
+}
+
+// gather lets the writers that the last sync released join the next one. Without
+// it they split into two halves that take turns, each waiting two syncs. A lone
+// writer is the only one expected, and so never waits.
+func (g *group) gather(mu *sync.Mutex) {
+	if g.returning <= 0 {
+		return
+	}
+	for missing, since := g.returning, time.Now(); g.returning > 0; {
+		mu.Unlock()
+		runtime.Gosched()
+		now := time.Now()
+		mu.Lock()
+		if g.returning < missing || g.waking.Load() > 0 {
+			missing, since = g.returning, now
+		} else if now.Sub(since) > patience {
+			return
+		}
+	}
+}

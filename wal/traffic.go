@@ -1,0 +1,62 @@
+package wal
+
+import (
+	"math/bits"
+	"time"
+
+	"github.com/walchan/walchan/internal/disk"
+)
+
+const (
+	firstSize = 256 << 10       // of a new or idle log's segments
+	idleSize  = 1 << 20         // Shrink leaves alone what is no larger
+	growth    = 4               // from one segment to the next
+	quickFill = 5 * time.Second // a segment that fills sooner was too small
+
+	// Syncs of at least bulkSync bytes get a grain above one page: a sync writes
+	// whole grains, but the kernel's work is per grain too.
+	bulkSync = 256 << 10
+	maxGrain = 2 << 20
+)
+
+// traffic decides the size and the grain of the next segment. Log.mu guards it.
+type traffic struct {
+	limit   int64 // the largest size
+	rolled  time.Time
+	busy    bool  // the last segment filled quickly
+	perSync int64 // a moving average
+	wasted  int64 // written for nothing because the active segment's grain is too coarse
+}
+
+func (t *traffic) noteRoll(now time.Time) {
+	t.busy = now.Sub(t.rolled).Abs() < quickFill
+	t.rolled, t.wasted = now, 0
+}
+
+// noteSync reports whether the active segment should be abandoned.
+func (t *traffic) noteSync(written int64, active header) bool {
+	t.perSync += (written - t.perSync) / 4
+	if active.grain > disk.PageSize {
+		t.wasted += max(int64(active.grain)-written, 0)
+	}
+	return t.tooCoarse(active)
+}
+
+// tooCoarse is true once staying in a segment has cost as much as a new one would.
+func (t *traffic) tooCoarse(active header) bool { return t.wasted > active.Size }
+
+// size returns how large to make the successor of a segment. Growing with the
+// backlog keeps a slow, long outage from making many small files.
+func (t *traffic) size(active, backlog int64) int64 {
+	if t.busy || backlog > 2*growth*active {
+		active *= growth
+	}
+	return min(max(active, firstSize), t.limit)
+}
+
+func (t *traffic) grain() int {
+	if t.perSync < bulkSync {
+		return disk.PageSize
+	}
+	return 1 << (bits.Len64(uint64(min(t.perSync/4, maxGrain))) - 1)
+}
