@@ -42,6 +42,12 @@ func wantError(t testing.TB, got, want error) {
 	}
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow under the race detector, and on one goroutine")
+	}
+}
+
 func errorOf[T any](_ T, err error) error { return err }
 
 // body returns bytes that differ throughout from those of any other version.
@@ -207,6 +213,7 @@ func TestSaveReplacesARegionLostSinceOpen(t *testing.T) {
 }
 
 func TestEveryFlippedByteIsCaughtOrHarmless(t *testing.T) {
+	skipIfShort(t)
 	d := newMemDisk()
 	p := open(t, memDir, d.host())
 	save(t, p, older)

@@ -91,6 +91,7 @@ func (r *trial) failAt(n int, lasting bool, err error) {
 }
 
 func TestEveryCallMayFail(t *testing.T) {
+	skipIfShort(t)
 	for name, sizes := range map[string][]int{
 		"create":    {100},
 		"overwrite": {100, 200, 300},
@@ -226,6 +227,7 @@ func TestFullVolumeTakesABodyHalfAsLongAgain(t *testing.T) {
 }
 
 func TestSaveCostsOneSyncAndTwoWritesOrSyncsAsItGoes(t *testing.T) {
+	skipIfShort(t)
 	d := newMemDisk()
 	p := open(t, memDir, d.host())
 	save(t, p, older)
@@ -256,6 +258,7 @@ func TestBodyCannotPassForARegion(t *testing.T) {
 	imitation := slices.Concat(other.file("checkpoint.a").live, make([]byte, 60_000))
 
 	r := newTrial(t, t.Fatalf, 1)
+	check(t, r.save(100))
 	check(t, r.save(100))
 	r.disk.before = func(string) error {
 		r.disk.eachPowerCut(r.random, func(d *memDisk) {

@@ -54,6 +54,8 @@ type slot struct {
 	durable  bool // this pair has itself written and synced the body and the trailer
 }
 
+func (s slot) valid() bool { return s.Err == nil }
+
 // Pair is two regions. It is safe for concurrent use, and holds no file open
 // between calls, so there is nothing to close.
 //
@@ -127,7 +129,7 @@ func (p *Pair) Reject(r Region, why error) {
 		why = invalid("it was rejected")
 	}
 	p.update(r.Name, func(s *slot) {
-		if s.Err == nil && s.trailer() == r.trailer() {
+		if s.valid() && s.trailer() == r.trailer() {
 			s.Err = why
 		}
 	})
@@ -160,7 +162,7 @@ func (p *Pair) ranked() (best, other slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	a, b := p.slots[0], p.slots[1]
-	if b.Err == nil && (a.Err != nil || b.Timestamp.After(a.Timestamp)) {
+	if b.valid() && (!a.valid() || b.Timestamp.After(a.Timestamp)) {
 		return b, a
 	}
 	return a, b

@@ -61,7 +61,7 @@ func (p *Pair) choose() (kept, target slot, err error) {
 	}
 	for {
 		kept, target = p.ranked()
-		switch neitherValid := kept.Err != nil; {
+		switch neitherValid := !kept.valid(); {
 		case neitherValid && kept.fileSize >= target.fileSize:
 			return target, kept, nil // the larger may need no more space
 		case neitherValid, kept.durable:
@@ -186,7 +186,7 @@ func (p *Pair) makeRoom(s slot, length int64) error {
 	}
 	defer closeQuietly(f)
 	blank := f.size == 0
-	if err = f.grow(size); err == nil && s.Err == nil && !blank {
+	if err = f.grow(size); err == nil && s.valid() && !blank {
 		err = f.seal(s.trailer().encode(), size) // the fallback's trailer moves to the new end
 	}
 	switch {
