@@ -97,7 +97,7 @@ var (
 	byteRate  = Metric{"MB/s", "MB/s", true, func(r Result) float64 { return perSecond(r.Bytes, r) / 1e6 }, number}
 	Elapsed   = Metric{"time", "ns/op", false, func(r Result) float64 { return float64(r.Elapsed) }, duration}
 
-	p50     = Metric{"p50", "p50-ns", false, func(r Result) float64 { return float64(r.Latency.P50) }, duration}
+	P50     = Metric{"p50", "p50-ns", false, func(r Result) float64 { return float64(r.Latency.P50) }, duration}
 	p90     = Metric{"p90", "p90-ns", false, func(r Result) float64 { return float64(r.Latency.P90) }, duration}
 	p99     = Metric{"p99", "p99-ns", false, func(r Result) float64 { return float64(r.Latency.P99) }, duration}
 	P999    = Metric{"p99.9", "p99.9-ns", false, func(r Result) float64 { return float64(r.Latency.P999) }, duration}
@@ -105,7 +105,7 @@ var (
 
 	Allocs      = Metric{"allocs/op", "allocs/op", false, func(r Result) float64 { return perOp(r.Allocs, r) }, number}
 	allocBytes  = Metric{"B/op", "B/op", false, func(r Result) float64 { return perOp(r.AllocBytes, r) }, number}
-	deviceBytes = Metric{"device B/op", "device-B/op", false, func(r Result) float64 { return perOp(r.DeviceBytes, r) }, whole}
+	DeviceBytes = Metric{"device B/op", "device-B/op", false, func(r Result) float64 { return perOp(r.DeviceBytes, r) }, whole}
 	// Overhead is what a commit sends to the device beyond its payload.
 	Overhead = Metric{"device B/op beyond the payload", "overhead-B/op", false, func(r Result) float64 {
 		if r.DeviceBytes == Unknown {
@@ -124,13 +124,13 @@ var (
 func metricsOf(w Workload) []Metric {
 	switch w {
 	case Recover:
-		return []Metric{Elapsed, Allocs, allocBytes, deviceBytes}
+		return []Metric{Elapsed, Allocs, allocBytes, DeviceBytes}
 	case Memory:
 		return []Metric{Resident, Heap, EventRate, byteRate}
 	case Idle:
 		return []Metric{Wakeups, Written}
 	}
-	return []Metric{EventRate, byteRate, p50, p90, p99, P999, slowest, Allocs, allocBytes, deviceBytes}
+	return []Metric{EventRate, byteRate, P50, p90, p99, P999, slowest, Allocs, allocBytes, DeviceBytes}
 }
 
 // Format words a value of the metric.

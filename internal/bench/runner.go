@@ -116,14 +116,11 @@ func (r *Runner) admit(spec Spec) (Driver, error) {
 }
 
 func (r *Runner) once(ctx context.Context, spec Spec, round int) (_ Result, err error) {
-	j := job{Spec: spec, Dir: filepath.Join(r.Scratch, "store"), Device: r.Machine.Device}
+	j := job{Spec: spec.asRun(), Dir: filepath.Join(r.Scratch, "store"), Device: r.Machine.Device}
 	if err := os.Mkdir(j.Dir, 0o700); err != nil {
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(j.Dir)) }()
-	if spec.Workload == Floor { // one writer, as if every producer shared each sync
-		j.Spec.Producers, j.Spec.Batch = 1, spec.Producers*spec.Batch
-	}
 	if spec.startsFull() {
 		if j.Stored, err = r.fill(ctx, j, round); err != nil {
 			return Result{}, fmt.Errorf("storing the backlog: %w", err)

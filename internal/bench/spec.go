@@ -73,6 +73,14 @@ func (s Spec) startsFull() bool {
 
 func (s Spec) usesBacklog() bool { return s.startsFull() || s.Workload == Memory }
 
+// asRun gives the floor one writer, as if every producer shared each sync.
+func (s Spec) asRun() Spec {
+	if s.Workload == Floor {
+		s.Producers, s.Batch = 1, s.Producers*s.Batch
+	}
+	return s
+}
+
 // Name identifies the work, without the store, in the form of a Go sub-benchmark.
 func (s Spec) Name() string {
 	parts := []string{string(s.Workload)}
@@ -101,8 +109,10 @@ func (s Spec) Validate() error {
 		problem = fmt.Sprintf("producers must be from 1 to %d", maxProducers)
 	case s.Batch < 1 || s.Batch > maxBatch || s.Take < 1 || s.Take > maxBatch:
 		problem = fmt.Sprintf("batch and take must be from 1 to %d", maxBatch)
-	case s.Size < 0 || s.Size > maxCommitBytes/s.Batch:
-		problem = "batch times size must be at most " + humanize.IBytes(maxCommitBytes)
+	case s.asRun().Batch > maxBatch:
+		problem = fmt.Sprintf("for the floor, producers times batch must be at most %d", maxBatch)
+	case s.Size < 0 || s.Size > maxCommitBytes/s.asRun().Batch:
+		problem = "the size of a commit must be at most " + humanize.IBytes(maxCommitBytes)
 	case s.Duration <= 0:
 		problem = "duration must be positive"
 	case s.Warmup < 0 || s.SyncInterval < 0 || s.Rate < 0:
@@ -116,7 +126,8 @@ func (s Spec) Validate() error {
 	case s.Workload == Table && (s.Batch != 1 || s.Size != 0):
 		problem = "table commits one counter at a time, and takes no batch or size"
 	default:
-		return nil
+		_, err := s.codec()
+		return err
 	}
 	return fmt.Errorf("%w: %s", ErrSpec, problem)
 }
