@@ -42,3 +42,10 @@ func (m *mapping) Populate(from, to int) { _ = unix.Madvise(m.pages(from, to), u
 
 // release does nothing: what it saves is a cost of Linux's writeback.
 func (*mapping) release(_, _ int) {}
+
+// presence returns how many names the file has, and its size.
+func (f osFile) presence() (links uint32, size int64, err error) {
+	var stat unix.Stat_t
+	err = unix.Fstat(f.fd(), &stat)
+	return uint32(stat.Nlink), stat.Size, err
+}

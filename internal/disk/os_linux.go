@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,4 +40,24 @@ func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) } //nolint
 // the writer nor the garbage collector. Kernels before 5.14 refuse the hint.
 func (m *mapping) Populate(from, to int) {
 	_ = unix.Madvise(m.pages(from, to), unix.MADV_POPULATE_WRITE)
+}
+
+// emptyPath makes statx look at the descriptor itself.
+var emptyPath [1]byte
+
+// presence returns how many names the file has, and its size. It must not ask for the
+// times, as fstat does: the kernel would then stamp the next store precisely, and each
+// commit would write the inode too. unix.Statx is passed over because it allocates.
+func (f osFile) presence() (links uint32, size int64, err error) {
+	var stat unix.Statx_t
+	_, _, errno := unix.Syscall6(unix.SYS_STATX, f.Fd(), uintptr(unsafe.Pointer(&emptyPath)),
+		unix.AT_EMPTY_PATH, unix.STATX_NLINK|unix.STATX_SIZE, uintptr(unsafe.Pointer(&stat)), 0)
+	switch errno {
+	case 0:
+		return stat.Nlink, int64(stat.Size), nil
+	case unix.ENOSYS, unix.EPERM: // before Linux 4.11, or behind an old seccomp filter
+		size, err = f.Size()
+		return 1, size, err
+	}
+	return 0, 0, errno
 }

@@ -116,9 +116,8 @@ func (m *mapping) Sync(from, to int) error {
 		return err
 	}
 	// msync succeeds on a file that was deleted or cut, though the bytes are lost.
-	var stat unix.Stat_t
-	err = unix.Fstat(m.file.fd(), &stat)
-	if err == nil && (stat.Nlink == 0 || stat.Size < int64(len(m.data))) {
+	links, size, err := m.file.presence()
+	if err == nil && (links == 0 || size < int64(len(m.data))) {
 		err = ErrFault
 	}
 	return pathError("msync", m.file.Name(), err)
