@@ -110,7 +110,7 @@ func (c *Channel) record(ctx context.Context, build builder, then func()) error 
 		if err == nil || !errors.Is(err, wal.ErrNotReady) {
 			return err
 		}
-		if err := c.log.MakeRoom(ctx, wal.Urgent, size); errors.Is(err, wal.ErrNoSpace) && !errors.Is(err, ErrFailed) {
+		if err := c.log.MakeRoom(ctx, wal.Urgent, size); lacksSpace(err) {
 			break
 		} else if err != nil {
 			return err
@@ -176,7 +176,7 @@ func (c *Channel) administer(ctx context.Context, build builder) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	err = c.checkpoint(ctx)
-	if errors.Is(err, wal.ErrNoSpace) { // a region is missing or has no room to grow
+	if lacksSpace(err) { // a region is missing or has no room to grow
 		err = c.log.Sync(ctx, c.log.End())
 	}
 	if err != nil {

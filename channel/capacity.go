@@ -116,7 +116,6 @@ func (c *Channel) makeRoom(ctx context.Context, d *draft) error {
 // withRoom calls try until it has the space, for size bytes, that it needs. Between
 // tries it frees space, sparing as much as it can.
 func (c *Channel) withRoom(ctx context.Context, size int, try func() error) error {
-	lacksSpace := func(err error) bool { return errors.Is(err, wal.ErrNoSpace) && !errors.Is(err, ErrFailed) }
 	if err := try(); !lacksSpace(err) {
 		return err
 	}

@@ -128,7 +128,7 @@ func (c *Channel) freeze(ctx context.Context) (frozenState, error) {
 		if err == nil || !errors.Is(err, wal.ErrNotReady) {
 			return frozen, err
 		}
-		if err := c.log.MakeRoom(ctx, wal.Urgent, size); errors.Is(err, wal.ErrNoSpace) {
+		if err := c.log.MakeRoom(ctx, wal.Urgent, size); lacksSpace(err) {
 			logged = false
 		} else if err != nil {
 			return frozen, err

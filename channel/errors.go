@@ -73,6 +73,9 @@ func (e *RangeError) Error() string {
 
 func unknownOutcome(cause error) error { return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause) }
 
+// lacksSpace reports whether err is a lack of space that has harmed nothing.
+func lacksSpace(err error) bool { return errors.Is(err, wal.ErrNoSpace) && !errors.Is(err, ErrFailed) }
+
 // asFull gives a lack of space the one name that users know it by.
 func asFull(err error) error {
 	if errors.Is(err, wal.ErrNoSpace) && !errors.Is(err, ErrFull) {

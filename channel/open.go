@@ -159,7 +159,7 @@ func (c *Channel) resume(plan *replay.Plan) error {
 	// more can go wrong.
 	r := c.recovery
 	for i := 0; i < 2 && (len(r.Damage) > 0 || c.regions.Regions()[1].Err != nil); i++ {
-		if err := c.checkpoint(ctx); errors.Is(err, wal.ErrNoSpace) && !r.New {
+		if err := c.checkpoint(ctx); lacksSpace(err) && !r.New {
 			break // a full volume must still drain
 		} else if err != nil {
 			return err

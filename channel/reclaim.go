@@ -109,7 +109,7 @@ func (c *Channel) reclaim(ctx context.Context, shrink bool) error {
 	}
 	drained := func() bool { return max(min(c.unneeded(), keep.from), keep.expired) >= c.state.Next }
 	if (shrink || keep.aged) && c.holds(drained) {
-		if err := c.roll(ctx, idleSegment, freshSegment); err != nil {
+		if err := c.roll(ctx, idleSegment, freshSegment); err != nil && !lacksSpace(err) {
 			return err
 		}
 	}
@@ -213,7 +213,7 @@ func (c *Channel) freeSome(ctx context.Context) (progress bool, err error) {
 		func() error { return c.reclaim(ctx, false) },
 		func() error {
 			if c.holds(func() bool { return expendable() && len(c.state.Index) <= 1 }) {
-				if err := c.roll(ctx, smallSegment, smallSegment); err != nil {
+				if err := c.roll(ctx, smallSegment, smallSegment); err != nil && !lacksSpace(err) {
 					return err
 				}
 			}
@@ -269,5 +269,8 @@ func (c *Channel) tidy(ctx context.Context) error {
 	if err := c.reclaim(ctx, true); err != nil {
 		return err
 	}
-	return c.log.Shrink()
+	if err := c.log.Shrink(); !lacksSpace(err) {
+		return err
+	}
+	return nil
 }

@@ -97,7 +97,7 @@ func (a *Attachment) secure(ctx context.Context, n int) error {
 		}
 		err := a.store.MakeRoom(ctx, n)
 		// Two snapshots free all of the changelog but its end.
-		for i := 0; i < 2 && errors.Is(err, wal.ErrNoSpace) && a.store.SnapshotWouldTrim(); i++ {
+		for i := 0; i < 2 && lacksSpace(err) && a.store.SnapshotWouldTrim(); i++ {
 			if err = a.Snapshot(ctx); err == nil {
 				err = a.store.MakeRoom(ctx, n)
 			}
