@@ -11,7 +11,8 @@ import (
 // Batch is events that a consumer has taken. It holds each until that is
 // acknowledged or nacked, or the channel is closed.
 type Batch struct {
-	// Events are in the order of their offsets. The batch does not read them again.
+	// Events are in the order of their offsets. The batch does not read them again,
+	// and setting this to nil lets go of their memory.
 	Events []Event
 
 	reader *reader
@@ -40,6 +41,23 @@ func (b *Batch) Nack() error { return b.nack(nil, true) }
 
 // NackEvents gives back some of the batch's events, or none if any is not held.
 func (b *Batch) NackEvents(events ...Event) error { return b.nack(events, false) }
+
+// Holds reports whether an event is still the batch's to settle: it is not nacked,
+// acknowledged by anyone, dropped or fenced by a seek. The error says why nothing
+// can be settled any more, such as [ErrClosed].
+func (b *Batch) Holds(e Event) (bool, error) {
+	if b == nil || b.reader == nil {
+		return false, errNotTaken
+	}
+	r := b.reader
+	r.ch.mu.Lock()
+	defer r.ch.mu.Unlock()
+	if err := r.usable(); err != nil {
+		return false, err
+	}
+	return b.epoch == r.epoch && e.Offset < b.end &&
+		b.settled.Hole(e.Offset).From == e.Offset && r.stored.Acked.Hole(e.Offset).From == e.Offset, nil
+}
 
 var errNotTaken = fmt.Errorf("%w: the batch did not come from Take", ErrInvalid)
 

@@ -21,6 +21,8 @@ var (
 	ErrForeign = wal.ErrForeign
 	// ErrUnrecoverable means that neither a segment nor a checkpoint is left.
 	ErrUnrecoverable = replay.ErrUnrecoverable
+	// ErrRestoring means that a restore from a backup was cut short, or is under way.
+	ErrRestoring = replay.ErrRestoring
 	// ErrInvalid is a bad option, name or argument.
 	ErrInvalid = wal.ErrInvalid
 	// ErrTooLarge is something that can never fit: see [MaxTxSize] and [Options.MaxBytes].

@@ -26,6 +26,7 @@ func (c *Consumer) Take(ctx context.Context, limit int) (*Batch, error) {
 	if err := c.fill(ctx, b, limit, true); err != nil {
 		return nil, err
 	}
+	b.events, b.arena = nil, replay.Arena{} // only Events keeps the bytes alive
 	return b, nil
 }
 

@@ -193,7 +193,12 @@ func (a *Attachment) Done() <-chan struct{} { return a.ctx.Done() }
 
 // Err returns why the attachment has ended: [ErrClosed] or [ErrNotFound]. Until then
 // it returns nil.
-func (a *Attachment) Err() error { return context.Cause(a.ctx) }
+func (a *Attachment) Err() error {
+	if a.ctx.Err() == nil {
+		return nil
+	}
+	return context.Cause(a.ctx)
+}
 
 // stop ends the attachment and its background work.
 func (a *Attachment) stop(why error) {

@@ -30,17 +30,23 @@ type viewChanges struct {
 
 type byteRange struct{ from, to int }
 
-// Change adds a change to a view. It copies the bytes at once. The view's Apply gets
-// them if, and when, the transaction is appended.
-func (tx *Tx) Change(a *Attachment, change []byte) error {
-	if err := tx.Err(); err != nil {
-		return err
-	}
+// Uses fails the transaction unless a view is attached to its channel. A view calls
+// it before it shows the transaction anything uncommitted.
+func (tx *Tx) Uses(a *Attachment) error {
 	if a == nil || a.ch != tx.ch {
 		return tx.Abort(errOtherChannel)
 	}
+	return tx.Abort(a.Err())
+}
+
+// Change adds a change to a view. It copies the bytes at once. The view's Apply gets
+// them if, and when, the transaction is appended.
+func (tx *Tx) Change(a *Attachment, change []byte) error {
+	if err := tx.Uses(a); err != nil {
+		return err
+	}
 	d := tx.draft
-	if err := errors.Join(a.Err(), d.grow(int64(len(change)))); err != nil {
+	if err := d.grow(int64(len(change))); err != nil {
 		return tx.Abort(err)
 	}
 	i := slices.IndexFunc(d.changes, func(v viewChanges) bool { return v.to == a })

@@ -11,6 +11,7 @@ var (
 	// ErrUnrecoverable means that the directory held a channel, but has neither a
 	// segment nor a valid checkpoint left.
 	ErrUnrecoverable = errors.New("no segment and no valid checkpoint is left")
+	ErrRestoring     = errors.New("a restore into the directory was cut short: restore again")
 )
 
 // GapError names events that damage has cost.

@@ -12,6 +12,8 @@ const (
 	RegionsName   = "checkpoint"
 	ViewsDir      = "views"
 	SnapshotsName = "snapshot"
+	// RestoringName marks a directory that a restore has not finished filling.
+	RestoringName = "restoring"
 )
 
 const viewSuffix = ".view"

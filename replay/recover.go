@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -59,6 +61,11 @@ const maxRereads = 20
 // alone. With Regions.ReadOnly it allows for a live writer: what looks wrong may
 // be the writer at work, so it must look the same twice.
 func Recover(dir string, opts Options) (*Plan, error) {
+	if _, err := opts.Log.Host.OrReal().Disk.Size(filepath.Join(dir, RestoringName)); err == nil {
+		return nil, ErrRestoring
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
 	var before Recovery
 	for try := 0; ; try++ {
 		p, err := recoverOnce(dir, opts)

@@ -270,7 +270,7 @@ func TestBadCallsAreRefused(t *testing.T) {
 func TestCoarseSegmentIsLeftOnceCommitsAreSmall(t *testing.T) {
 	tr := traffic{limit: DefaultSegmentSize}
 	for range 20 {
-		tr.noteSync(4<<20, header{grain: tr.grain(), Segment: Segment{Size: DefaultSegmentSize}})
+		tr.noteSync(8<<20, header{grain: tr.grain(), Segment: Segment{Size: DefaultSegmentSize}})
 	}
 	coarse := header{grain: tr.grain(), Segment: Segment{Size: DefaultSegmentSize}}
 	if coarse.grain < 512<<10 {

@@ -36,6 +36,14 @@ func unmap(segments ...*mapped) (err error) {
 	return err
 }
 
+// sync makes the bytes between two positions durable. It names whole grains, which
+// are written anyway, so that the disk can unmap them at one stroke.
+func (m *mapped) sync(from, to Position) error {
+	grain := max(m.grain, 1)
+	first, last := int(from-m.Start)/grain, int(to-m.Start-1)/grain
+	return m.mapping.Sync(first*grain, min((last+1)*grain, len(m.data)))
+}
+
 // fits reports whether size bytes of frames can go at a position.
 func (m *mapped) fits(at Position, p Priority, size int) bool {
 	return int64(at-m.firstFrame())+int64(size) <= capacity(m.Size, p)

@@ -114,7 +114,7 @@ func flush(sealed []*mapped, active *mapped, from, to Position) (written int64, 
 	sync := func(m *mapped, to Position) {
 		if from := max(from, m.firstFrame()); err == nil && from < to {
 			written += int64(to - from)
-			err = m.mapping.Sync(int(from-m.Start), int(to-m.Start))
+			err = m.sync(from, to)
 		}
 	}
 	for _, m := range sealed {

@@ -1,22 +1,22 @@
 package wal
 
 import (
-	"math/bits"
 	"time"
 
 	"github.com/walchan/walchan/internal/disk"
 )
 
 const (
-	firstSize = 256 << 10       // of a new or idle log's segments
-	idleSize  = 1 << 20         // Shrink leaves alone what is no larger
-	growth    = 4               // from one segment to the next
-	quickFill = 5 * time.Second // a segment that fills sooner was too small
+	firstSize = 256 << 10   // of a new or idle log's segments
+	idleSize  = 1 << 20     // Shrink leaves alone what is no larger
+	growth    = 4           // from one segment to the next
+	quickFill = time.Second // a segment that fills sooner was too small
 
-	// Syncs of at least bulkSync bytes get a grain above one page: a sync writes
-	// whole grains, but the kernel's work is per grain too.
-	bulkSync = 256 << 10
-	maxGrain = 2 << 20
+	// A sync writes whole grains, but much of the kernel's work is per grain too. So
+	// a grain above one page is used where a sync covers several.
+	grainsPerSync = 4
+	bulkGrain     = 64 << 10
+	maxGrain      = 1 << 20
 )
 
 // traffic decides the size and the grain of the next segment. Log.mu guards it.
@@ -55,8 +55,11 @@ func (t *traffic) size(active, backlog int64) int64 {
 }
 
 func (t *traffic) grain() int {
-	if t.perSync < bulkSync {
-		return disk.PageSize
+	switch {
+	case t.perSync >= grainsPerSync*maxGrain:
+		return maxGrain
+	case t.perSync >= grainsPerSync*bulkGrain:
+		return bulkGrain
 	}
-	return 1 << (bits.Len64(uint64(min(t.perSync/4, maxGrain))) - 1)
+	return disk.PageSize
 }
