@@ -47,7 +47,7 @@ func newCommand() *cobra.Command {
 	flags.StringSliceVar(&o.rows, "rows", nil, "only rows that match these `patterns`, such as 'durable-*-growing'")
 	flags.StringSliceVar(&o.peers, "peers", nil, fmt.Sprintf(`only these of %v, or "none"`, bench.Names(rivals())))
 	flags.BoolVar(&o.big, "big", false, "include the rows that store 10 GiB")
-	flags.BoolVar(&o.thorough, "thorough", false, "repeat even the peers that the first round leaves far behind")
+	flags.BoolVar(&o.thorough, "thorough", false, "repeat even counts, and peers that the first round leaves far behind")
 	flags.BoolVar(&o.list, "list", false, "print the rows' names, and measure nothing")
 	flags.BoolVar(&o.details, "details", false, "also print every store's figures")
 	flags.StringVar(&o.json, "json", "", "write the verdicts and every run to this `file`")

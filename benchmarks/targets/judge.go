@@ -9,9 +9,9 @@ import (
 
 const (
 	// A rival whose first run is below this share of the best rival's is not repeated.
-	contending = 0.6
+	contending = 0.65
 	// longer stretches the runs that must take in segment rolls and checkpoints.
-	longer = 4
+	longer = 3
 )
 
 // Outcome says whether a target holds.
@@ -48,7 +48,7 @@ type Judge struct {
 	Measurer Measurer
 	Ours     []bench.Driver
 	Rivals   []bench.Driver // peers and floors
-	Thorough bool           // repeat even the rivals that are far behind
+	Thorough bool           // repeat everything, even the rivals that are far behind
 
 	Series []*bench.Series // all that was measured
 	Panels []bench.Panel
@@ -63,7 +63,7 @@ func (j *Judge) Row(ctx context.Context, row Row) ([]Verdict, error) {
 			return nil, err
 		}
 	}
-	field, err := j.contest(ctx, row.spec, row.goals, rivals)
+	field, err := j.contest(ctx, row, rivals)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (j *Judge) Row(ctx context.Context, row Row) ([]Verdict, error) {
 	for _, g := range row.goals {
 		against := j.best(g, field)
 		if g.baseline != nil {
-			earlier, err := j.contest(ctx, *g.baseline, []goal{g}, nil)
+			earlier, err := j.contest(ctx, Row{spec: *g.baseline, goals: []goal{g}}, nil)
 			if err != nil {
 				return nil, err
 			}
@@ -86,9 +86,9 @@ func (j *Judge) Row(ctx context.Context, row Row) ([]Verdict, error) {
 }
 
 // contest measures all that the goals mention, interleaved.
-func (j *Judge) contest(ctx context.Context, spec bench.Spec, goals []goal, rivals []bench.Driver) ([]*bench.Series, error) {
-	bare := spec
-	bare.Workload = bench.Floor
+func (j *Judge) contest(ctx context.Context, row Row, rivals []bench.Driver) ([]*bench.Series, error) {
+	spec, goals, bare := row.spec, row.goals, row.spec
+	bare.Workload, bare.Duration = bench.Floor, (spec.Duration+1)/2 // it has no background work to average over
 	var specs []bench.Spec
 	for _, d := range j.Ours {
 		if slices.ContainsFunc(goals, func(g goal) bool { return g.store == d.Name }) {
@@ -108,7 +108,7 @@ func (j *Judge) contest(ctx context.Context, spec bench.Spec, goals []goal, riva
 		return field, nil
 	}
 	field, err := j.Measurer.Measure(ctx, specs, func(s *bench.Series, field []*bench.Series) bool {
-		return j.Thorough || slices.ContainsFunc(goals, func(g goal) bool { return j.contends(g, s, field) })
+		return j.Thorough || !row.counted && slices.ContainsFunc(goals, func(g goal) bool { return j.contends(g, s, field) })
 	})
 	j.Series = append(j.Series, field...)
 	return field, err
@@ -152,7 +152,7 @@ func (j *Judge) best(g goal, field []*bench.Series) (best *bench.Series) {
 // halfLoad returns the spec at half the best peer's top rate, and the peers that
 // reach that rate. The others' latency would only grow with the length of the run.
 func (j *Judge) halfLoad(ctx context.Context, spec bench.Spec) (bench.Spec, []bench.Driver, error) {
-	field, err := j.contest(ctx, spec, []goal{twice}, j.Rivals)
+	field, err := j.contest(ctx, Row{spec: spec, goals: []goal{twice}}, j.Rivals)
 	if err != nil || len(field) == 0 {
 		return spec, nil, err
 	}

@@ -73,7 +73,7 @@ func TestVerdicts(t *testing.T) {
 		{"table", result(1, 0), []string{"| table | events/s |  |  |  | 2x Pebble | not measured |"}},
 		{"idle", bench.Result{Wakeups: 1}, []string{
 			"| idle | bytes written | 0 |  |  | at most 0 | met |",
-			"| idle | wake-ups | 1 ±0% |  |  | at most 0 | missed |",
+			"| idle | wake-ups | 1 |  |  | at most 0 | missed |",
 		}},
 	} {
 		if _, got := judged(t, c.ours, c.row); !slices.Equal(got, c.want) {

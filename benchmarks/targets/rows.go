@@ -18,6 +18,8 @@ type Row struct {
 	goals []goal
 	// halfLoad offers half the best peer's top rate, to the peers that can sustain it.
 	halfLoad bool
+	// counted rows measure counts, which vary little, and so run once.
+	counted bool
 }
 
 // goal is one line of the table. The figure of a store is held against the best of
@@ -132,14 +134,14 @@ func costRows(base bench.Spec) []Row {
 	smallTakes := backlogged(base, bench.Drain, base.Backlog)
 	smallTakes.Take = 10
 	idle := base // its warm-up outlasts the last checkpoint, and the reclaiming after that
-	idle.Workload, idle.Warmup, idle.Duration = bench.Idle, 40*base.Warmup, 2*base.Duration
+	idle.Workload, idle.Warmup, idle.Duration = bench.Idle, 60*base.Warmup, 2*base.Duration
 	return []Row{
 		{ID: "device-1x1", spec: shaped(base, bench.Flow, 1, 1), goals: twoPages},
 		{ID: "device-1x100", spec: shaped(base, bench.Flow, 1, 100), goals: twoPages},
-		{ID: "memory-1GiB", spec: backlogged(base, bench.Memory, 1<<30), goals: small},
-		{ID: "memory-10GiB", Big: true, spec: backlogged(base, bench.Memory, 10<<30), goals: small},
-		{ID: "allocs-put", spec: shaped(base, bench.Put, 1, 1), goals: nothing},
-		{ID: "allocs-borrow", spec: smallTakes, goals: nothing},
-		{ID: "idle", spec: idle, goals: []goal{atMost(bench.Written, 0), atMost(bench.Wakeups, 0)}},
+		{ID: "memory-1GiB", spec: backlogged(base, bench.Memory, 1<<30), goals: small, counted: true},
+		{ID: "memory-10GiB", Big: true, spec: backlogged(base, bench.Memory, 10<<30), goals: small, counted: true},
+		{ID: "allocs-put", spec: shaped(base, bench.Put, 1, 1), goals: nothing, counted: true},
+		{ID: "allocs-borrow", spec: smallTakes, goals: nothing, counted: true},
+		{ID: "idle", spec: idle, goals: []goal{atMost(bench.Written, 0), atMost(bench.Wakeups, 0)}, counted: true},
 	}
 }

@@ -27,7 +27,7 @@ func serve() {
 }
 
 // tourFlags are the flags that mean something without a workload.
-var tourFlags = map[string]bool{"dir": true, "duration": true, "warmup": true, "repeats": true, "corpus": true, "seed": true}
+var tourFlags = map[string]bool{"dir": true, "duration": true, "warmup": true, "repeats": true, "prime": true, "corpus": true, "seed": true}
 
 func newCommand() *cobra.Command {
 	settings := bench.Defaults()

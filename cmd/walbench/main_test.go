@@ -31,7 +31,7 @@ func walbench(t *testing.T, args ...string) (string, error) {
 	cmd := newCommand()
 	cmd.SilenceUsage, cmd.SilenceErrors = true, true
 	cmd.SetOut(&out)
-	cmd.SetArgs(append([]string{"--dir", dir, "--duration=30ms", "--warmup=0s", "--repeats=1"}, args...))
+	cmd.SetArgs(append([]string{"--dir", dir, "--duration=30ms", "--warmup=0s", "--repeats=1", "--prime=1MiB"}, args...))
 	err := cmd.ExecuteContext(t.Context())
 	if left, _ := os.ReadDir(dir); len(left) != 1 || left[0].Name() != "walbench-mine" {
 		t.Errorf("the directory now holds %v", left)

@@ -15,6 +15,7 @@ type Settings struct {
 	Base       Spec // what each measured spec starts from
 	Dir        string
 	Repeats    int
+	Prime      Bytes
 	Profile    string
 	ProfileDir string
 	Chart      string
@@ -25,9 +26,9 @@ func Defaults() Settings {
 	return Settings{
 		Base: Spec{
 			Workload: Put, Producers: 1, Batch: 1, Take: 1000, Backlog: 512 << 20,
-			Warmup: 300 * time.Millisecond, Duration: 1200 * time.Millisecond, Seed: 1,
+			Warmup: 200 * time.Millisecond, Duration: time.Second, Seed: 1,
 		},
-		Dir: os.TempDir(), Repeats: 3, ProfileDir: "profiles",
+		Dir: os.TempDir(), Repeats: 3, Prime: 4 << 30, ProfileDir: "profiles",
 	}
 }
 
@@ -37,6 +38,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Base.Duration, "duration", s.Base.Duration, "measure each run for this long")
 	flags.DurationVar(&s.Base.Warmup, "warmup", s.Base.Warmup, "work for this long before measuring")
 	flags.IntVar(&s.Repeats, "repeats", s.Repeats, "runs of each benchmark")
+	flags.Var(&s.Prime, "prime", "the most memory to touch and free before each run, so that all start alike in a virtual machine")
 	flags.StringVar(&s.Base.Corpus, "corpus", s.Base.Corpus, "take events from the lines of this `file`")
 	flags.Uint64Var(&s.Base.Seed, "seed", s.Base.Seed, "seed of the generated lines and keys")
 	flags.StringVar(&s.Chart, "svg", s.Chart, "draw a chart in this `file`")

@@ -47,6 +47,15 @@ func describe(dir string) Machine {
 	return m
 }
 
+// freeMemory is what can be had without taking from anyone, or 0 if that is unknown.
+func freeMemory() uint64 {
+	memory, err := mem.VirtualMemory()
+	if err != nil {
+		return 0
+	}
+	return memory.Free
+}
+
 // resolve returns the path without links, or as it is if it names no file.
 func resolve(path string) string {
 	absolute, _ := filepath.Abs(path)

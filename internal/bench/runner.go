@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,8 +21,12 @@ import (
 	"github.com/walchan/walchan/internal/disk"
 )
 
-// maxOvershoot bounds how far past its backlog a store is killed.
-const maxOvershoot = 64 << 20
+const (
+	// maxOvershoot bounds how far past its backlog a store is killed.
+	maxOvershoot = 64 << 20
+	// leastPrime is the memory primed for a run that is not known to need more.
+	leastPrime = 512 << 20
+)
 
 // Runner measures specs. It deletes nothing but the scratch folder that it made.
 type Runner struct {
@@ -30,6 +36,7 @@ type Runner struct {
 
 	settings Settings
 	drivers  []Driver
+	order    *rand.Rand
 	progress *progressbar.ProgressBar
 }
 
@@ -51,6 +58,7 @@ func NewRunner(settings Settings, drivers []Driver) (*Runner, error) {
 	}
 	return &Runner{
 		Machine: describe(scratch), Scratch: scratch, settings: settings, drivers: drivers,
+		order: rand.New(rand.NewPCG(settings.Base.Seed, 0)),
 		// It is drawn only between runs, so that it takes nothing from them.
 		progress: progressbar.NewOptions(1, progressbar.OptionSetWriter(terminal), progressbar.OptionSetWidth(15),
 			progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(false), progressbar.OptionShowDescriptionAtLineEnd()),
@@ -60,8 +68,8 @@ func NewRunner(settings Settings, drivers []Driver) (*Runner, error) {
 // Close removes the scratch folder.
 func (r *Runner) Close() error { return os.RemoveAll(r.Scratch) }
 
-// Measure runs each spec the settings' number of times, in rounds that each start
-// with a different one, so that a drifting machine favours none. After the first
+// Measure runs each spec the settings' number of times, in shuffled rounds, so that
+// neither a drifting machine nor a predecessor favours any. After the first
 // round, only the series that keep accepts go on; a nil keep accepts all.
 func (r *Runner) Measure(ctx context.Context, specs []Spec, keep func(one *Series, all []*Series) bool) ([]*Series, error) {
 	all := make([]*Series, len(specs))
@@ -77,12 +85,12 @@ func (r *Runner) Measure(ctx context.Context, specs []Spec, keep func(one *Serie
 	left, done := slices.Clone(all), 0
 	for round := range r.settings.Repeats {
 		r.progress.ChangeMax(done + len(left)*(r.settings.Repeats-round) + 1)
-		for i := range left {
-			series := left[(i+round)%len(left)]
+		for _, i := range r.order.Perm(len(left)) {
+			series := left[i]
 			done++
 			_ = r.progress.Set(done)
 			r.progress.Describe(series.Spec.Name() + " " + series.Spec.Store)
-			result, err := r.once(ctx, series.Spec, round)
+			result, err := r.primed(ctx, series, round)
 			if err != nil {
 				return nil, fmt.Errorf("%s on %s: %w", series.Spec.Name(), series.Spec.Store, err)
 			}
@@ -115,7 +123,26 @@ func (r *Runner) admit(spec Spec) (Driver, error) {
 	return driver, err
 }
 
-func (r *Runner) once(ctx context.Context, spec Spec, round int) (_ Result, err error) {
+// primed runs the series once more. A backlog that outgrows the memory primed for
+// it has measured the host, so that run is done again with more.
+func (r *Runner) primed(ctx context.Context, s *Series, round int) (Result, error) {
+	limit := int64(min(uint64(r.settings.Prime), freeMemory()/2, math.MaxInt))
+	var size int64
+	if round > 0 {
+		size = s.Spec.growth(s.Runs[round-1]) * 3 / 2
+	}
+	for {
+		size = min(max(size, leastPrime), limit)
+		result, err := r.once(ctx, s.Spec, round, int(size))
+		grown := s.Spec.growth(result)
+		if err != nil || grown <= size || size == limit {
+			return result, err
+		}
+		size = 3 * grown
+	}
+}
+
+func (r *Runner) once(ctx context.Context, spec Spec, round, primeSize int) (_ Result, err error) {
 	j := job{Spec: spec.asRun(), Dir: filepath.Join(r.Scratch, "store"), Device: r.Machine.Device}
 	if err := os.Mkdir(j.Dir, 0o700); err != nil {
 		return Result{}, err
@@ -133,6 +160,9 @@ func (r *Runner) once(ctx context.Context, spec Spec, round int) (_ Result, err 
 		if err := Evict(j.Dir); err != nil {
 			return Result{}, err
 		}
+	}
+	if err := prime(primeSize); err != nil {
+		return Result{}, err
 	}
 	j.Profile = r.settings.Profile
 	j.ProfileDir = filepath.Join(r.settings.ProfileDir, strings.ReplaceAll(spec.Name()+"/"+spec.Store, "/", "_"))

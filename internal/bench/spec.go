@@ -81,6 +81,14 @@ func (s Spec) asRun() Spec {
 	return s
 }
 
+// growth is the payload that a run added to the page cache, with its warm-up.
+func (s Spec) growth(r Result) int64 {
+	if s.Workload != Put {
+		return 0
+	}
+	return int64(float64(r.Bytes) * float64(s.Warmup+s.Duration) / float64(s.Duration))
+}
+
 // Name identifies the work, without the store, in the form of a Go sub-benchmark.
 func (s Spec) Name() string {
 	parts := []string{string(s.Workload)}
