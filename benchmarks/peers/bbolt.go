@@ -61,16 +61,16 @@ func (b *boltDB) Producer() bench.Commit {
 }
 
 func (b *boltDB) Take(_ context.Context, limit int, tally *bench.Tally) error {
+	end := b.taken + uint64(limit)
 	err := b.View(func(tx *bolt.Tx) error {
 		events := tx.Bucket(bucket)
 		if events == nil {
 			return nil
 		}
 		cursor := events.Cursor()
-		for key, body := cursor.Seek(appendKey(nil, b.taken+1)); key != nil && limit > 0; key, body = cursor.Next() {
+		for key, body := cursor.Seek(appendKey(nil, b.taken+1)); key != nil && b.taken < end; key, body = cursor.Next() {
 			tally.Add(body)
 			b.taken++
-			limit--
 		}
 		return nil
 	})

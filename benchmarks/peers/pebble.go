@@ -94,14 +94,14 @@ func (p *pebbleDB) Producer() bench.Commit {
 }
 
 func (p *pebbleDB) Take(_ context.Context, limit int, tally *bench.Tally) error {
+	end := p.taken + uint64(limit)
 	iter, err := p.NewIter(&pebble.IterOptions{LowerBound: appendKey(nil, p.taken+1)})
 	if err != nil {
 		return err
 	}
-	for ok := iter.First(); ok && limit > 0 && p.follows(iter.Key()); ok = iter.Next() {
+	for ok := iter.First(); ok && p.taken < end && p.follows(iter.Key()); ok = iter.Next() {
 		tally.Add(iter.Value())
 		p.taken++
-		limit--
 	}
 	if err := iter.Close(); err != nil {
 		return err

@@ -116,6 +116,7 @@ func produce(b *testing.B, ch *channel.Channel, lines source, commits, events in
 
 func liveHeap() float64 {
 	runtime.GC()
+	runtime.GC() // a pool empties in two cycles
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	return float64(memory.HeapAlloc)

@@ -128,6 +128,13 @@ func TestRecoverYieldsTheFirstEvent(t *testing.T) {
 	}
 }
 
+// The harness fails a run whose counters do not sum to its commits.
+func TestTableLosesNoIncrement(t *testing.T) {
+	if series := measure(t, "table", "-p", "8"); len(series) != 1 || series[0].Spec.Store != bench.Borrowing {
+		t.Errorf("got %+v", series)
+	}
+}
+
 func TestFlowWritesChartAndProfile(t *testing.T) {
 	dir := t.TempDir()
 	series := measure(t, "flow", "--sync=1s", "--rate=1000", "--stores=walchan",

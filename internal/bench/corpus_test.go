@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func mustLoad(t *testing.T, spec Spec) *Corpus {
+func mustLoad(t testing.TB, spec Spec) *Corpus {
 	t.Helper()
 	c, err := LoadCorpus(spec)
 	if err != nil {

@@ -127,3 +127,18 @@ func TestFixedRateChargesAStallToEveryCommitItDelays(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+// BenchmarkHarness is what the harness adds to a commit that does not wait.
+func BenchmarkHarness(b *testing.B) {
+	spec := Defaults().Base
+	spec.SyncInterval = time.Second
+	l, commits := &load{spec: spec, corpus: mustLoad(b, spec), epoch: time.Now()}, 0
+	l.phase.Store(measuring)
+	b.ResetTimer()
+	_, _ = l.produce(func([][]byte) error {
+		if commits++; commits == b.N {
+			l.phase.Store(stopped)
+		}
+		return nil
+	}, l.corpus.Cursor(0), newStopwatch())
+}

@@ -3,9 +3,11 @@ package bench
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 
+	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
 )
 
@@ -22,7 +24,8 @@ const consumerName = "bench"
 func Walchan() []Driver {
 	borrowing := Driver{
 		Name: Borrowing, Durable: true, NoWait: true, Interval: true, Checksums: true, Codecs: true,
-		Open: func(dir string, spec Spec) (Store, error) { return openQueue(dir, spec) },
+		Open:         func(dir string, spec Spec) (Store, error) { return openQueue(dir, spec) },
+		OpenCounters: openTable,
 	}
 	copying := borrowing
 	copying.Name, copying.Reader = Copying, true
@@ -101,4 +104,35 @@ func (q copyingQueue) Take(ctx context.Context, limit int, tally *Tally) error {
 		return err
 	}
 	return tally.Consume(batch)
+}
+
+type table struct {
+	*channel.Channel
+	counts *changelog.Table
+}
+
+func openTable(dir string, spec Spec) (Counters, error) {
+	ch, err := openChannel(dir, spec)
+	if err != nil {
+		return nil, err
+	}
+	counts, err := changelog.OpenTable(ch, "counts")
+	return table{ch, counts}, err
+}
+
+func (t table) Increment(key []byte) error {
+	return t.Update(context.Background(), func(tx *channel.Tx) error {
+		var value [8]byte
+		binary.BigEndian.PutUint64(value[:], counter(t.counts.GetTx(tx, key))+1)
+		return t.counts.Set(tx, key, value[:])
+	})
+}
+
+func (t table) Get(key []byte) (uint64, error) { return counter(t.counts.Get(key)), nil }
+
+func counter(value []byte, present bool) uint64 {
+	if !present {
+		return 0
+	}
+	return binary.BigEndian.Uint64(value)
 }
