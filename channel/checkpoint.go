@@ -24,7 +24,8 @@ type checkpointSchedule struct {
 	unlogged bool  // the log had no room for the last one's state
 	// saved is where the newest region and the older one start their replay. Zero,
 	// as after Open, keeps every segment until that region has been written again.
-	saved [2]wal.Position
+	saved    [2]wal.Position
+	loggedAt wal.Position // the end of the last frame that holds the state
 
 	count, failures uint64
 	elapsed         time.Duration
@@ -146,7 +147,9 @@ func (c *Channel) tryFreeze(logged bool) (frozen frozenState, size int, err erro
 		a.stored.Synced = a.store.Synced()
 	}
 	frozen.position = c.log.End()
-	if logged {
+	// A state that is the log's last frame is not logged again. If it fills a segment,
+	// that would start a reclaim, which would checkpoint, and so on without end.
+	if s := &c.checkpoints; logged && (s.inPlace || s.unlogged || s.loggedAt != frozen.position) {
 		tx := replay.Tx{Ops: replay.Ops(nil).Append(c.state.Op())}
 		at, err := c.store(&tx, wal.Urgent)
 		if err != nil {
@@ -154,7 +157,7 @@ func (c *Channel) tryFreeze(logged bool) (frozen frozenState, size int, err erro
 		}
 		tx.Ops = nil // the state needs no telling what it is
 		c.fold(at, &tx)
-		frozen.position = at.End
+		frozen.position, s.loggedAt = at.End, at.End
 	}
 	s := &c.checkpoints
 	s.dirty, s.hurried, s.bytes, s.unlogged = false, false, 0, !logged
