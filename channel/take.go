@@ -175,23 +175,20 @@ func (c *Consumer) read(ctx context.Context, b *Batch, l lease) (done bool, err 
 }
 
 func (b *Batch) readEvents(cursor *replay.Cursor, l lease, maxBytes int64) (full bool, err error) {
-	for range l.Len() {
-		n := len(b.events)
-		if n == cap(b.events) {
-			b.events = slices.Grow(b.events, 1)
-		}
-		e := &b.events[:n+1][n]
-		if err := cursor.Next(e, &b.arena, l.limit); err != nil {
+	for cursor.Offset() < l.To && b.size < maxBytes {
+		had, want := len(b.events), int(min(l.To-cursor.Offset(), maxGuess))
+		b.events = slices.Grow(b.events, want)
+		n, size, err := cursor.Read(b.events[had:had+want], &b.arena, l.limit)
+		if err != nil {
 			return false, err
 		}
-		if b.size += e.Size(); b.size > maxBytes && n > 0 {
-			return true, nil
-		}
-		if b.events = b.events[:n+1]; b.size >= maxBytes {
-			return true, nil
-		}
+		b.events, b.size = b.events[:had+n], b.size+size
 	}
-	return false, nil
+	full = b.size >= maxBytes
+	for last := len(b.events) - 1; b.size > maxBytes && last > 0; last-- {
+		b.events, b.size = b.events[:last], b.size-b.events[last].Size()
+	}
+	return full, nil
 }
 
 // keep gives a batch what was read of a lease, and releases the rest. It reports

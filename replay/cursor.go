@@ -28,8 +28,10 @@ type Cursor struct {
 	tx     Tx           // the last one read; frames stands just after it
 	txAt   wal.Position // 0 if there is none
 	time   time.Time
-	events decoder // the rest of tx's events, from offset at
+	events []byte // the rest of tx's events, from offset at
 	at     uint64
+	undo   []byte // those two before the last Read, since a full batch gives some back
+	undoAt uint64
 	opened bool   // events is set
 	plain  []byte // tx's events, if they had to be unwrapped
 }
@@ -50,6 +52,9 @@ func (c *Cursor) Seek(offset uint64, in Stretch, end wal.Position) error {
 	c.offset = offset
 	if c.txAt > inMemory && c.tx.First <= offset {
 		if offset < c.tx.End() {
+			if offset < c.at && offset >= c.undoAt {
+				c.events, c.at = c.undo, c.undoAt
+			}
 			c.opened = c.opened && c.at <= offset
 			return nil
 		}
@@ -135,28 +140,65 @@ func (c *Cursor) gapUpTo(offset uint64) error {
 	return gap
 }
 
-// Next sets e to the next event below a limit, with its bytes copied into keep, or
-// returns [io.EOF]. It reuses e's Headers. After a [*GapError] the cursor stands
-// past the gap, and after any other error it has not moved.
+// Next is Read for one event.
 func (c *Cursor) Next(e *Event, keep *Arena, limit Bound) error {
+	one := [1]Event{*e}
+	_, _, err := c.Read(one[:], keep, limit)
+	*e = one[0]
+	return err
+}
+
+// Read fills the start of events from one transaction below a limit, or returns
+// [io.EOF]. It copies their bytes into keep, reuses their Headers, and returns how
+// many it has read and their size. After a [*GapError] the cursor stands past the gap,
+// and after any other error it has not moved.
+func (c *Cursor) Read(events []Event, keep *Arena, limit Bound) (n int, size int64, err error) {
 	if !c.opened || c.at != c.offset || c.offset >= min(c.tx.End(), limit.Next) {
 		if err := c.open(limit); err != nil {
-			return err
+			return 0, 0, err
 		}
 	}
-	raw, keyed := c.events.event()
-	raw = keep.keep(raw)
-	if !keyed {
-		e.Key, e.Headers, e.Body = nil, e.Headers[:0], raw
+	events = events[:min(uint64(len(events)), min(c.tx.End(), limit.Next)-c.offset)]
+	raw := c.events
+	if c.offset+uint64(len(events)) < c.tx.End() || len(raw) > 4*maxChunk {
+		events, raw = c.measure(events)
 	}
-	if c.events.bad || keyed && !e.decodeKeyed(raw) {
+	rest := keep.keep(raw)
+	for ; n < len(events); n++ {
+		e := &events[n]
+		body, keyed, after, ok := splitEvent(rest)
+		if !keyed {
+			e.Key, e.Headers, e.Body = nil, e.Headers[:0], body
+		}
+		if !ok || keyed && !e.decodeKeyed(body) {
+			break
+		}
+		e.Offset, e.Time, e.Attempt, e.run = c.offset+uint64(n), c.time, 1, c.tx.Run
+		rest, size = after, size+e.Size()
+	}
+	if n == 0 {
 		c.opened = false
-		return c.gapUpTo(min(c.tx.End(), limit.Next))
+		return 0, 0, c.gapUpTo(min(c.tx.End(), limit.Next))
 	}
-	e.Offset, e.Time, e.Attempt, e.run = c.offset, c.time, 1, c.tx.Run
-	c.offset++
-	c.at++
-	return nil
+	c.undo, c.undoAt = c.events, c.at
+	c.events = c.events[len(raw)-len(rest):]
+	c.offset += uint64(n)
+	c.at = c.offset
+	return n, size, nil
+}
+
+// measure shortens a read to about one chunk of an arena, and returns its bytes.
+func (c *Cursor) measure(events []Event) ([]Event, []byte) {
+	all := c.events
+	n, rest := 0, all
+	for ; n < len(events); n++ {
+		_, _, after, ok := splitEvent(rest)
+		if !ok || n > 0 && len(all)-len(after) > maxChunk {
+			break
+		}
+		rest = after
+	}
+	return events[:n], all[:len(all)-len(rest)]
 }
 
 // open sets events to start at the cursor's offset.
@@ -165,7 +207,7 @@ func (c *Cursor) open(limit Bound) error {
 		return err
 	}
 	if !c.opened {
-		c.events, c.at, c.time = decoder{rest: c.tx.Body}, c.tx.First, time.Unix(0, c.tx.Time)
+		c.events, c.at, c.time = c.tx.Body, c.tx.First, time.Unix(0, c.tx.Time)
 		if cap(c.plain) > maxKept {
 			c.plain = nil
 		}
@@ -175,12 +217,12 @@ func (c *Cursor) open(limit Bound) error {
 			if _, needsKey := errors.AsType[*envelope.KeyError](err); needsKey {
 				return err
 			}
-			c.events = decoder{rest: c.plain, bad: err != nil}
+			c.events = c.plain // empty, and so a gap, if it is malformed
 		}
-		c.opened = true
+		c.opened, c.undo, c.undoAt = true, c.events, c.at
 	}
-	for ; c.at < c.offset && !c.events.bad; c.at++ {
-		c.events.event()
+	for ; c.at < c.offset && len(c.events) > 0; c.at++ {
+		_, _, c.events, _ = splitEvent(c.events)
 	}
 	return nil
 }

@@ -66,10 +66,14 @@ func uvarintSize(n int) int64 {
 	return int64(binary.PutUvarint(b[:], uint64(n)))
 }
 
-// event splits off the next event's bytes.
-func (d *decoder) event() (raw []byte, keyed bool) {
-	n := d.uint()
-	return d.take(n >> 1), n&1 != 0
+// splitEvent returns the first event's bytes, and those after them.
+func splitEvent(b []byte) (raw []byte, keyed bool, rest []byte, ok bool) {
+	word, n := binary.Uvarint(b)
+	if n <= 0 || word>>1 > uint64(len(b)-n) {
+		return nil, false, nil, false
+	}
+	end := n + int(word>>1)
+	return b[n:end:end], word&1 != 0, b[end:], true
 }
 
 // decodeKeyed sets e's key, headers and body to parts of raw. It reuses the

@@ -13,7 +13,7 @@ import (
 // and a long run stays in the processor's cache.
 const (
 	minRead = 8 << 10
-	maxRead = 128 << 10
+	maxRead = 256 << 10
 	maxKept = 4 << 20 // a buffer that one huge frame needed is let go
 )
 
