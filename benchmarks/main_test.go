@@ -22,7 +22,7 @@ func benchmarks(t *testing.T, args ...string) (string, error) {
 	cmd := newCommand()
 	cmd.SilenceUsage, cmd.SilenceErrors = true, true
 	cmd.SetOut(&out)
-	cmd.SetArgs(append(args, "--dir", t.TempDir(), "--duration=30ms", "--warmup=0s", "--repeats=1", "--prime=0"))
+	cmd.SetArgs(append(args, "--dir", t.TempDir(), "--duration=30ms", "--warmup=0s", "--repeats=1", "--settle=0", "--prime=0"))
 	err := cmd.ExecuteContext(t.Context())
 	return out.String(), err
 }

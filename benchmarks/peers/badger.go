@@ -65,16 +65,12 @@ func (b *badgerDB) Producer() bench.Commit {
 
 func (b *badgerDB) Take(_ context.Context, limit int, tally *bench.Tally) error {
 	end := b.taken + uint64(limit)
-	add := func(body []byte) error {
-		tally.Add(body)
-		return nil
-	}
 	err := b.View(func(txn *badger.Txn) error {
 		// Prefetching starts a goroutine for each value, and most lie beside their keys.
 		iter := txn.NewIterator(badger.IteratorOptions{})
 		defer iter.Close()
 		for iter.Seek(appendKey(nil, b.taken+1)); iter.Valid() && b.taken < end && b.follows(iter.Item().Key()); iter.Next() {
-			if err := iter.Item().Value(add); err != nil {
+			if err := iter.Item().Value(func(body []byte) error { tally.Add(body); return nil }); err != nil {
 				return err
 			}
 			b.taken++

@@ -5,6 +5,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,7 @@ func serve() {
 }
 
 // tourFlags are the flags that mean something without a workload.
-var tourFlags = map[string]bool{"dir": true, "duration": true, "warmup": true, "repeats": true, "prime": true, "corpus": true, "seed": true}
+var tourFlags = []string{"dir", "duration", "warmup", "repeats", "settle", "prime", "corpus", "seed"}
 
 func newCommand() *cobra.Command {
 	settings := bench.Defaults()
@@ -41,7 +42,7 @@ func newCommand() *cobra.Command {
 		}
 		var stray []string
 		cmd.Flags().Visit(func(f *pflag.Flag) {
-			if !tourFlags[f.Name] {
+			if !slices.Contains(tourFlags, f.Name) {
 				stray = append(stray, "--"+f.Name)
 			}
 		})

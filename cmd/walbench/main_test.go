@@ -31,7 +31,7 @@ func walbench(t *testing.T, args ...string) (string, error) {
 	cmd := newCommand()
 	cmd.SilenceUsage, cmd.SilenceErrors = true, true
 	cmd.SetOut(&out)
-	cmd.SetArgs(append([]string{"--dir", dir, "--duration=30ms", "--warmup=0s", "--repeats=1", "--prime=1MiB"}, args...))
+	cmd.SetArgs(append([]string{"--dir", dir, "--duration=30ms", "--warmup=0s", "--repeats=1", "--settle=0", "--prime=1MiB"}, args...))
 	err := cmd.ExecuteContext(t.Context())
 	if left, _ := os.ReadDir(dir); len(left) != 1 || left[0].Name() != "walbench-mine" {
 		t.Errorf("the directory now holds %v", left)
@@ -96,7 +96,7 @@ func TestExamineFindsWhatIsWrong(t *testing.T) {
 }
 
 func TestPutMeasuresEachShapeAndRepeat(t *testing.T) {
-	series := measure(t, "put", "-p", "1,3", "-b", "5", "--size=1KiB", "--repeats=2", "--codec=s2")
+	series := measure(t, "put", "-p", "1,3", "-b", "5", "--size=1KiB", "--repeats=2", "--codec=s2", "--settle=50ms")
 	if len(series) != 2 || series[1].Spec.Producers != 3 || len(series[1].Runs) != 2 || series[1].Durability != "durable" {
 		t.Fatalf("got %+v", series)
 	}

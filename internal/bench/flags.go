@@ -15,6 +15,7 @@ type Settings struct {
 	Base       Spec // what each measured spec starts from
 	Dir        string
 	Repeats    int
+	Settle     time.Duration
 	Prime      Bytes
 	Profile    string
 	ProfileDir string
@@ -28,7 +29,7 @@ func Defaults() Settings {
 			Workload: Put, Producers: 1, Batch: 1, Take: 1000, Backlog: 512 << 20,
 			Warmup: 200 * time.Millisecond, Duration: time.Second, Seed: 1,
 		},
-		Dir: os.TempDir(), Repeats: 3, Prime: 4 << 30, ProfileDir: "profiles",
+		Dir: os.TempDir(), Repeats: 3, Settle: 2 * time.Second, Prime: 4 << 30, ProfileDir: "profiles",
 	}
 }
 
@@ -38,6 +39,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Base.Duration, "duration", s.Base.Duration, "measure each run for this long")
 	flags.DurationVar(&s.Base.Warmup, "warmup", s.Base.Warmup, "work for this long before measuring")
 	flags.IntVar(&s.Repeats, "repeats", s.Repeats, "runs of each benchmark")
+	flags.DurationVar(&s.Settle, "settle", s.Settle, "the longest wait for a quiet device before each run; 0 also skips syncing the volume")
 	flags.Var(&s.Prime, "prime", "the most memory to touch and free before each run, so that all start alike in a virtual machine")
 	flags.StringVar(&s.Base.Corpus, "corpus", s.Base.Corpus, "take events from the lines of this `file`")
 	flags.Uint64Var(&s.Base.Seed, "seed", s.Base.Seed, "seed of the generated lines and keys")

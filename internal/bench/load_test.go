@@ -85,12 +85,12 @@ func TestLoadEndsAtAnError(t *testing.T) {
 func TestProducerAllocatesNothing(t *testing.T) {
 	l := newLoad(t, func(*Spec) {})
 	watch, commits := newStopwatch(), 0
-	commit := func([][]byte) error {
+	commit := Commit(func([][]byte) error {
 		if commits++; commits%1000 == 0 {
 			l.phase.Store(stopped)
 		}
 		return nil
-	}
+	})
 	allocs := testing.AllocsPerRun(10, func() {
 		l.phase.Store(measuring)
 		_, _ = l.produce(commit, l.corpus.Cursor(0), watch)

@@ -106,8 +106,8 @@ func deviceWritten(device string) int64 {
 
 // awaitQuiet waits for a moment in which the device does nothing. It gives up on a
 // device that someone else keeps busy.
-func awaitQuiet(ctx context.Context, device string) {
-	const moment, patience = 20 * time.Millisecond, 2 * time.Second
+func awaitQuiet(ctx context.Context, device string, patience time.Duration) {
+	const moment = 20 * time.Millisecond
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for before, known := deviceCounters(device); known && ctx.Err() == nil; {

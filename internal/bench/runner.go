@@ -184,10 +184,13 @@ func (r *Runner) fill(ctx context.Context, j job, round int) (int64, error) {
 // settle writes out every dirty page of the volume, and waits for the device to
 // finish with that and with discarding the last run's files.
 func (r *Runner) settle(ctx context.Context) error {
+	if r.settings.Settle <= 0 {
+		return nil
+	}
 	if err := syncVolume(r.Scratch); err != nil {
 		return err
 	}
-	awaitQuiet(ctx, r.Machine.Device)
+	awaitQuiet(ctx, r.Machine.Device, r.settings.Settle)
 	return nil
 }
 
