@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+
+	"github.com/walchan/walchan/internal/disk"
 )
 
 // Position is a place in the log: a segment's first position plus a byte offset
@@ -75,7 +77,13 @@ func (s salt) tagged(at Position, b []byte) bool { return (le.Uint32(b)^s.tag(at
 func (s salt) putFrame(dst []byte, at, synced Position, flags uint32, parts [][]byte) {
 	n := frameHeaderSize
 	for _, part := range parts {
-		n += copy(dst[n:], part)
+		// No single store may span two pages. A full btrfs cleans every dirty page on each
+		// write fault, so the two would never be writable together.
+		for len(part) > 0 {
+			toPageEnd := disk.PageSize - (uint(at)+uint(n))%disk.PageSize
+			copied := copy(dst[n:], part[:min(uint(len(part)), toPageEnd)])
+			n, part = n+copied, part[copied:]
+		}
 	}
 	lag := uint64(min((at-synced)/frameAlign, noMark))
 	le.PutUint64(dst[8:], uint64(uint32(n-frameHeaderSize)|flags)|lag<<32)
