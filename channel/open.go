@@ -147,6 +147,10 @@ func (c *Channel) resume(plan *replay.Plan) error {
 	c.budget.Store(&first)
 	c.mu.Unlock()
 	log.PrepareAhead()
+	// What was saved in place is in no frame, so syncing the log has not secured it.
+	if err := c.regions.Settle(); err != nil && !lacksSpace(err) {
+		return err
+	}
 	if err := c.recoverViews(); err != nil {
 		return err
 	}

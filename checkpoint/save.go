@@ -47,6 +47,20 @@ func (p *Pair) SaveBytes(body []byte) (Region, error) {
 	})
 }
 
+// Settle makes the newest valid region survive a power cut. Open may have read it from
+// the page cache alone, if its writer was killed or its sync failed.
+func (p *Pair) Settle() error {
+	if p.readOnly {
+		return ErrReadOnly
+	}
+	p.saving.Lock()
+	defer p.saving.Unlock()
+	if newest, _ := p.ranked(); newest.valid() && !newest.durable {
+		return p.settle(newest)
+	}
+	return nil
+}
+
 // choose returns the region to overwrite, having made sure of the one to keep.
 func (p *Pair) choose() (kept, target slot, err error) {
 	if p.makeDir {

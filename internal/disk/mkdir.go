@@ -16,6 +16,8 @@ func MkdirAll(fsys FS, dir string) error {
 		if err := MkdirAll(fsys, parent); err != nil {
 			return err
 		}
+	} else if err != nil {
+		return err
 	}
 	err := fsys.Mkdir(dir)
 	existed := errors.Is(err, fs.ErrExist)
