@@ -68,6 +68,7 @@ func (c *Channel) react(ops replay.Ops, before replay.Tally) {
 		case replay.OpNote, replay.OpChange:
 			continue
 		case replay.OpGap:
+			c.meter.Recount() // a file may have been removed or shortened
 			c.announce(GapFound{From: op.A, To: op.B})
 			continue
 		case replay.OpTrim:

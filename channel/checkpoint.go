@@ -124,6 +124,13 @@ type frozenState struct {
 // freeze encodes the state, and logs it too if there is room, so that consumers
 // resume even with both regions lost.
 func (c *Channel) freeze(ctx context.Context) (frozenState, error) {
+	// The state says how far each changelog is synced, and only below that can damage
+	// to one be told from a torn tail.
+	if len(c.attached()) > 0 {
+		if err := errors.Join(c.log.Sync(ctx, c.log.End()), c.syncViews(ctx)); err != nil {
+			return frozenState{}, err
+		}
+	}
 	for logged := true; ; {
 		frozen, size, err := c.tryFreeze(logged)
 		if err == nil || !errors.Is(err, wal.ErrNotReady) {

@@ -49,6 +49,7 @@ func (c *Channel) put(ctx context.Context, events []Event, async bool) (Commit, 
 type draft struct {
 	tx      replay.Tx
 	size    int64 // what counts towards MaxTxSize
+	added   int   // the bytes that admit added at the last try
 	events  []byte
 	wrapped []byte
 	claims  []claim
@@ -118,7 +119,7 @@ func (d *draft) wrap(c *Channel) {
 	}
 }
 
-func (d *draft) frameSize() int { return wal.FrameSize(d.tx.Size()) }
+func (d *draft) frameSize() int { return wal.FrameSize(d.tx.Size() + d.added) }
 
 // priority lets a transaction use the reserve if it may free room, or adds no event.
 func (d *draft) priority() wal.Priority {
@@ -162,7 +163,7 @@ func (c *Channel) tryCommit(d *draft, async bool) (Commit, error) {
 	}
 	tx := d.tx
 	err := c.admit(d, &tx)
-	if err == nil {
+	if d.added = tx.Size() - d.tx.Size(); err == nil {
 		err = c.append(&tx, d.priority())
 	}
 	if err != nil {

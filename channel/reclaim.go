@@ -257,8 +257,13 @@ func (c *Channel) idleStep() {
 		c.watchForIdle()
 	}
 	c.mu.Unlock()
-	if !busy {
-		c.noteBackground(c.tidy(context.Background()))
+	if busy {
+		return
+	}
+	err := c.tidy(context.Background())
+	c.noteBackground(err)
+	if err != nil && !lacksSpace(err) && c.holds(func() bool { return c.writable() == nil }) {
+		c.upkeep.idle.Within(retryAfter)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/walchan/walchan/internal/spans"
 	"github.com/walchan/walchan/replay"
 )
 
@@ -64,39 +65,57 @@ func (c *Channel) newestBytes(n int64) uint64 {
 // expires with the first that follows it, so that it neither goes early nor holds
 // back the rest.
 func (c *Channel) expire(age, grain time.Duration) (below uint64, err error) {
-	c.mu.Lock()
 	now := c.host.Now()
 	present, cutoff := now.UnixNano(), now.Add(-age).UnixNano()
-	below, end := c.state.Oldest, c.appended.Next
-	search := replay.Bound{}
-	from := below
-	for i, e := range c.state.Index {
-		next := c.committed.Next
-		if i+1 < len(c.state.Index) {
-			next = min(next, c.state.Index[i+1].First)
-		}
-		if e.Newest > cutoff && e.Newest <= present {
-			from, search = max(e.First, below), replay.Bound{End: c.committed.End, Next: next}
-			break
-		} else if e.Newest <= cutoff && next > e.First {
-			below = max(below, next)
-		}
-	}
+	c.mu.Lock()
+	below, mixed := c.expiredSegments(cutoff, present)
+	limit, end := c.committed, c.appended.Next
 	c.mu.Unlock()
 
 	wait := age
-	err = c.eachTx(from, search, func(tx *replay.Tx) bool {
-		if tx.Time <= cutoff {
-			below = tx.End()
-			return true
+	for _, segment := range mixed {
+		limit.Next = segment.To
+		err = errors.Join(err, c.eachTx(max(segment.From, below), limit, func(tx *replay.Tx) bool {
+			young := tx.Time > cutoff && tx.Time <= present
+			if young {
+				wait = time.Duration(tx.Time - cutoff)
+			} else if tx.Time <= cutoff {
+				below = tx.End()
+			}
+			return !young
+		}))
+		if wait < age {
+			break
 		}
-		wait = min(time.Duration(tx.Time-cutoff), age)
-		return false
-	})
+	}
 	if below < end {
 		c.upkeep.reclaim.Within(max(wait, grain))
 	}
 	return below, err
+}
+
+// expiredSegments returns the offset below which the index alone shows events to be
+// from cutoff or earlier, and the offsets of the segments in which more may be: the
+// first after that, and the first with a young event. It needs mu.
+func (c *Channel) expiredSegments(cutoff, present int64) (below uint64, mixed []spans.Span) {
+	index := c.state.Index
+	below = c.state.Oldest
+	for i, e := range index {
+		offsets := spans.Span{From: e.First, To: c.committed.Next}
+		if i+1 < len(index) {
+			offsets.To = min(offsets.To, index[i+1].First)
+		}
+		switch {
+		case offsets.Len() == 0:
+		case e.Newest <= cutoff:
+			below, mixed = max(below, offsets.To), nil
+		case e.Newest <= present:
+			return below, append(mixed, offsets)
+		case mixed == nil:
+			mixed = append(mixed, offsets)
+		}
+	}
+	return below, mixed
 }
 
 // eachTx visits the transactions that put the events from an offset up to a limit,

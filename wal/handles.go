@@ -28,14 +28,9 @@ type handle struct {
 // use calls read with the segment's file. Set tail where the pages read may later
 // be appended to, since readahead would cache them in large units.
 func (h *handles) use(s Segment, tail bool, read func(disk.File) error) error {
-	for i := range h.slots {
-		slot := &h.slots[i]
-		slot.mu.RLock()
-		if slot.file != nil && slot.segment == s && slot.tail == tail {
-			defer slot.mu.RUnlock()
-			return read(slot.file)
-		}
-		slot.mu.RUnlock()
+	if slot := h.share(s, tail); slot != nil {
+		defer slot.mu.RUnlock()
+		return read(slot.file)
 	}
 	slot := &h.slots[h.victim.Add(1)%uint32(len(h.slots))]
 	slot.mu.Lock()
@@ -55,6 +50,19 @@ func (h *handles) use(s Segment, tail bool, read func(disk.File) error) error {
 	}
 	slot.file, slot.segment, slot.tail = f, s, tail
 	return read(f)
+}
+
+// share returns, held shared, the slot that has a segment open, or nil.
+func (h *handles) share(s Segment, tail bool) *handle {
+	for i := range h.slots {
+		slot := &h.slots[i]
+		slot.mu.RLock()
+		if slot.file != nil && slot.segment == s && slot.tail == tail {
+			return slot
+		}
+		slot.mu.RUnlock()
+	}
+	return nil
 }
 
 // drop closes the files of the segments that match, so that none stays open once
