@@ -129,6 +129,9 @@ func (d *memDisk) Open(path string, mode disk.Mode) (disk.File, error) {
 }
 
 func (d *memDisk) Size(path string) (int64, error) {
+	if filepath.Ext(path) == "" { // a directory, and all of those exist
+		return 0, d.before("stat")
+	}
 	f, err := d.find("stat", path)
 	if err != nil {
 		return 0, err
