@@ -84,11 +84,11 @@ func (r *Runner) Measure(ctx context.Context, specs []Spec, keep func(one *Serie
 	defer r.progress.Clear() //nolint:errcheck // only decoration
 	left, done := slices.Clone(all), 0
 	for round := range r.settings.Repeats {
-		r.progress.ChangeMax(done + len(left)*(r.settings.Repeats-round) + 1)
+		r.progress.ChangeMax(done + len(left)*(r.settings.Repeats-round))
 		for _, i := range r.order.Perm(len(left)) {
 			series := left[i]
-			done++
 			_ = r.progress.Set(done)
+			done++
 			r.progress.Describe(series.Spec.Name() + " " + series.Spec.Store)
 			result, err := r.primed(ctx, series, round)
 			if err != nil {
