@@ -14,7 +14,9 @@ func completeArgs(cmd *cobra.Command, args []string, typed string) ([]cobra.Comp
 	switch name := wanted[min(len(args), len(wanted)-1)]; {
 	case len(args) == 0:
 		return nil, cobra.ShellCompDirectiveFilterDirs
-	case name == "VIEW":
+	case strings.Contains(name, "|"):
+		return strings.Split(strings.Trim(name, "[]"), "|"), cobra.ShellCompDirectiveNoFileComp
+	case name == "[VIEW]":
 		return completeViews(cmd, args, typed)
 	case strings.Contains(name, "FILE"):
 		return nil, cobra.ShellCompDirectiveDefault

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/walchan/walchan/channel"
+	"github.com/walchan/walchan/replay"
 )
 
 // The exit codes, beside 0.
@@ -56,9 +58,13 @@ var advice = []struct {
 	{channel.ErrUnrecoverable, "restore a backup into a new directory with `walinspect restore`"},
 	{channel.ErrLocked, "this verb needs the lock, which a running agent holds: stop the agent, or read beside it with `walinspect dump DIR`"},
 	{channel.ErrFull, "`walinspect info DIR` shows what holds the space, and `walinspect limits DIR` changes the caps"},
+	{channel.ErrRestoring, "run `walinspect restore` again"},
 	{channel.ErrVersion, "use a newer walinspect; nothing was changed"},
 	{channel.ErrSealed, "a sealed channel takes no more events: put them in a new directory"},
+	{channel.ErrOutcomeUnknown, "the change may have been made or not: `walinspect info DIR` shows which"},
+	{replay.ErrNoChannel, noChannelAdvice},
 	{channel.ErrNotFound, "`walinspect info DIR` lists the consumers and views"},
+	{syscall.ENOTDIR, noChannelAdvice},
 	{fs.ErrPermission, "run it as the user who owns the files"},
 }
 

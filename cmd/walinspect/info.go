@@ -1,12 +1,14 @@
 package main
 
 import (
+	"context"
 	"fmt"
-	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/walchan/walchan/channel"
+	"github.com/walchan/walchan/channel/control"
 	"github.com/walchan/walchan/cmd/walinspect/internal/show"
 	"github.com/walchan/walchan/internal/disk"
 )
@@ -38,10 +40,31 @@ func (c *call) status() (s status, err error) {
 		return s, err
 	}
 	c.noteRecovery(s.Recovery)
+	if live, err := c.askAgent(); err == nil {
+		s.Stats, s.Live = live, true
+	}
 	space, err := disk.OS().Space(c.dir)
 	s.VolumeFree = space.Free
 	return s, err
 }
+
+// askAgent gets what only a running agent knows: the batches that it holds, and its
+// errors. An agent that hangs must not keep the files from being read.
+func (c *call) askAgent() (channel.Stats, error) {
+	ctx, cancel := context.WithTimeout(c.Context(), agentPatience)
+	defer cancel()
+	agent, err := control.Dial(ctx, c.dir)
+	if err != nil {
+		return channel.Stats{}, err
+	}
+	s, err := agent.Stats(ctx)
+	if err != nil {
+		c.warn("the agent does not answer, so these figures are from the files: %v", err)
+	}
+	return s, err
+}
+
+const agentPatience = 3 * time.Second
 
 func info(c *call) error {
 	s, err := c.status()
@@ -68,7 +91,7 @@ func info(c *call) error {
 		t.End()
 		if len(s.Consumers) > 0 {
 			c.out.Linef("")
-			printConsumers(c.out, s)
+			printConsumers(c.out, s.Consumers)
 		}
 		if len(s.Views) > 0 {
 			c.out.Linef("")
@@ -110,22 +133,6 @@ func describeHolder(s channel.Stats) string {
 	return string(s.Holder)
 }
 
-func describeLimits(l channel.Limits) string {
-	var set []string
-	for _, limit := range []struct {
-		name  string
-		value int64
-		text  string
-	}{
-		{"max-bytes", l.MaxBytes, show.Size(l.MaxBytes)}, {"max-events", l.MaxEvents, fmt.Sprint(l.MaxEvents)},
-	} {
-		if limit.value > 0 {
-			set = append(set, limit.name+" "+limit.text)
-		}
-	}
-	return strings.Join(set, ", ")
-}
-
 func describeRecovery(r channel.Recovery) string {
 	text := "replay " + show.Count(r.Replayed, "frame")
 	if r.Region == "" {
@@ -137,36 +144,4 @@ func describeRecovery(r channel.Recovery) string {
 		text += ", and cut " + show.Count(r.Cut, "unsynced frame")
 	}
 	return text
-}
-
-func printConsumers(out *show.Output, s status) {
-	t := out.Table("CONSUMER", "OFFSET", "LAG", "OLDEST", "STATE")
-	for _, consumer := range s.Consumers {
-		var state []string
-		if consumer.Held > 0 {
-			state = append(state, "holds "+show.Count(consumer.Held, "event"))
-		}
-		if consumer.Pending {
-			state = append(state, fmt.Sprint("pending startpoint ", consumer.Startpoint))
-		}
-		if consumer.Finished {
-			state = append(state, "finished")
-		}
-		t.Row(consumer.Name, consumer.Offset, consumer.Lag, show.Age(consumer.OldestAge), strings.Join(state, ", "))
-	}
-	t.End()
-}
-
-func printViews(out *show.Output, views []channel.ViewStats) {
-	t := out.Table("VIEW", "KIND", "VERSION", "STATE")
-	for _, v := range views {
-		state := ""
-		if v.Damaged {
-			state = "damaged"
-		} else if v.Attached {
-			state = "attached"
-		}
-		t.Row(v.Name, v.Kind, v.Version, state)
-	}
-	t.End()
 }

@@ -20,10 +20,26 @@ var groups = []struct {
 }{
 	{"Reading (no lock, no byte changed):", []func() *cobra.Command{
 		infoCommand,
+		segmentsCommand,
+		checkpointsCommand,
+		consumersCommand,
+		framesCommand,
+		dumpCommand,
+		viewsCommand,
+		verifyCommand,
+	}},
+	{"Changing (a plan, carried out only with --execute):", []func() *cobra.Command{
+		seekCommand,
+		skipCommand,
+		deleteCommand,
+		limitsCommand,
+		repairCommand,
 	}},
 	{"Moving events in and out:", []func() *cobra.Command{
 		putCommand,
 		takeCommand,
+		backupCommand,
+		restoreCommand,
 	}},
 }
 

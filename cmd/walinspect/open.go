@@ -2,9 +2,13 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 
 	"github.com/walchan/walchan/channel"
+	"github.com/walchan/walchan/checkpoint"
 	"github.com/walchan/walchan/internal/keyfile"
+	"github.com/walchan/walchan/replay"
 )
 
 // read gives use the channel as a recovery would find it now, without the lock.
@@ -39,9 +43,14 @@ func (c *call) open(opts channel.Options, use func(*channel.Channel) error) (err
 
 const noChannelAdvice = "check the path: DIR is the directory with the *.seg files, and only `put` and `restore` create one"
 
-// noteRecovery reports the damage that a recovery has stepped over.
-func (c *call) noteRecovery(r channel.Recovery) {
-	for i := range r.Damage {
-		c.noteDamage(&r.Damage[i])
+// recover is read for a verb that looks at the files, below the level of events.
+func (c *call) recover(use func(*replay.Plan) error) error {
+	p, err := replay.Recover(c.dir, replay.Options{Regions: checkpoint.Options{ReadOnly: true}})
+	if err == nil && p.Recovery.New {
+		err = errors.Join(replay.ErrNoChannel, p.Log.Close())
 	}
+	if err != nil {
+		return adviseOn(fmt.Errorf("read channel %s: %w", c.dir, err), fs.ErrNotExist, noChannelAdvice)
+	}
+	return errors.Join(use(p), p.Log.Close())
 }

@@ -19,10 +19,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"walinspect": main})
+	testscript.Main(m, map[string]func(){"walinspect": main, "agent": agent})
 }
 
 func TestScripts(t *testing.T) { testscript.Run(t, scriptParams("testdata/script")) }
+
+func TestRecipes(t *testing.T) { testscript.Run(t, scriptParams("testdata/recipe")) }
 
 func scriptParams(dir string) testscript.Params {
 	return testscript.Params{
@@ -31,7 +33,11 @@ func scriptParams(dir string) testscript.Params {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TZ", "UTC")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return nil
+			// $WORK may be too long for a socket's path.
+			short, err := os.MkdirTemp("", "wi")
+			env.Setenv("SHORT", short)
+			env.Defer(func() { _ = os.RemoveAll(short) })
+			return err
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits":    positive(2, exits),
@@ -40,6 +46,8 @@ func scriptParams(dir string) testscript.Params {
 			"flip":     positive(2, flip),
 			"digest":   positive(2, digest),
 			"await":    positive(2, await),
+			"appears":  positive(2, appears),
+			"remove":   positive(2, remove),
 			"numbered": positive(3, numbered),
 		},
 	}
@@ -96,20 +104,31 @@ func numbered(ts *testscript.TestScript, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), text, 0o600))
 }
 
-// flip PATTERN TEXT flips a bit where the matching files first hold the text, or with an
-// empty text, in the first one's first byte.
-func flip(ts *testscript.TestScript, args []string) {
-	paths, err := filepath.Glob(ts.MkAbs(args[0]))
+// holding returns the first file that matches a pattern and holds a text, and the text's place.
+func holding(ts *testscript.TestScript, pattern, text string) (path string, content []byte, at int) {
+	paths, err := filepath.Glob(ts.MkAbs(pattern))
 	ts.Check(err)
 	for _, path := range paths {
 		content := []byte(ts.ReadFile(path))
-		if at := bytes.Index(content, []byte(args[1])); at >= 0 {
-			content[at] ^= 1
-			ts.Check(os.WriteFile(path, content, 0o600))
-			return
+		if at := bytes.Index(content, []byte(text)); at >= 0 {
+			return path, content, at
 		}
 	}
-	ts.Fatalf("no file %s holds %q", args[0], args[1])
+	ts.Fatalf("no file %s holds %q", pattern, text)
+	return "", nil, 0
+}
+
+// flip PATTERN TEXT flips a bit of a text in a file, or of its first byte if the text is empty.
+func flip(ts *testscript.TestScript, args []string) {
+	path, content, at := holding(ts, args[0], args[1])
+	content[at] ^= 1
+	ts.Check(os.WriteFile(path, content, 0o600))
+}
+
+// remove PATTERN TEXT removes the file that holds a text.
+func remove(ts *testscript.TestScript, args []string) {
+	path, _, _ := holding(ts, args[0], args[1])
+	ts.Check(os.Remove(path))
 }
 
 // digest DIR FILE writes the name and hash of every file in a directory.
@@ -129,6 +148,17 @@ func await(ts *testscript.TestScript, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
 	if !eventually(func() bool { return ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) }) {
 		ts.Fatalf("the output never matched %s", args[0])
+	}
+}
+
+// appears FILE PATTERN waits until a file matches.
+func appears(ts *testscript.TestScript, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[1])
+	if !eventually(func() bool {
+		content, err := os.ReadFile(ts.MkAbs(args[0]))
+		return err == nil && pattern.Match(content)
+	}) {
+		ts.Fatalf("%s never matched %s", args[0], args[1])
 	}
 }
 

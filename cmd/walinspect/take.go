@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/walchan/walchan/channel"
-	"github.com/walchan/walchan/cmd/walinspect/internal/record"
 	"github.com/walchan/walchan/cmd/walinspect/internal/show"
 )
 
@@ -48,11 +47,7 @@ written out is acknowledged, and a file is synced first. It needs the lock.`,
 }
 
 func take(c *call, ch *channel.Channel, f takeFlags) error {
-	stdout, err := os.Stdout.Stat()
-	if err != nil {
-		return err
-	}
-	opts, toFile := channel.ConsumerOptions{MustExist: !f.create, MaxBatchBytes: pipeBatchBytes}, stdout.Mode().IsRegular()
+	opts, toFile := channel.ConsumerOptions{MustExist: !f.create, MaxBatchBytes: pipeBatchBytes}, c.out.IsFile()
 	if toFile {
 		opts.MaxBatchBytes = fileBatchBytes
 	}
@@ -82,27 +77,11 @@ func take(c *call, ch *channel.Channel, f takeFlags) error {
 	}
 	for left > 0 && consumer.Available() > 0 {
 		err := consumer.Borrow(c.Context(), int(min(left, uint64(opts.MaxBatchBytes/leastEventSize))), deliver)
-		if err := c.passGap(err); err != nil {
+		if gap, ok := errors.AsType[*channel.GapError](err); ok {
+			c.noteDamage(gap)
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// printEvent writes an event's record, or else its body.
-func (c *call) printEvent(e *channel.Event) {
-	if c.json {
-		c.out.JSON(record.Of(e))
-	} else {
-		c.out.Raw(e.Body)
-	}
-}
-
-// passGap reports a gap, after which reading goes on, and returns any other error.
-func (c *call) passGap(err error) error {
-	if gap, ok := errors.AsType[*channel.GapError](err); ok {
-		c.noteDamage(gap)
-		return nil
-	}
-	return err
 }

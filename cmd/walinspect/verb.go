@@ -59,27 +59,6 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// print writes a result as JSON, or else has text write it for a person.
-func (c *call) print(result any, text func()) {
-	if c.json {
-		c.out.JSON(result)
-	} else {
-		text()
-	}
-}
-
-// warn writes to standard error, after what has been printed so far.
-func (c *call) warn(format string, args ...any) {
-	_ = c.out.Flush() // the last Flush reports it
-	warn(c.Command, format, args...)
-}
-
-// noteDamage reports damage, and has the verb exit with that once it has done its work.
-func (c *call) noteDamage(what error) {
-	c.warn("%v", what)
-	c.damaged = true
-}
-
 func (c *call) given(flag string) bool { return c.Flags().Changed(flag) }
 
 // untilInterrupt is for a verb with something to tidy up. The others just die, as a

@@ -17,6 +17,7 @@ const bufferSize = 256 << 10
 
 // Output is a buffered file. Its first error sticks, so only Err and Flush return one.
 type Output struct {
+	file     *os.File
 	w        *bufio.Writer
 	terminal bool
 	encoded  bytes.Buffer
@@ -25,11 +26,17 @@ type Output struct {
 
 // NewOutput returns an output that writes to f.
 func NewOutput(f *os.File) *Output {
-	return &Output{w: bufio.NewWriterSize(f, bufferSize), terminal: IsTerminal(f)}
+	return &Output{file: f, w: bufio.NewWriterSize(f, bufferSize), terminal: IsTerminal(f)}
 }
 
 // IsTerminal reports whether a person is likely to be reading f.
 func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// IsFile reports whether the output goes to a regular file.
+func (o *Output) IsFile() bool {
+	info, err := o.file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
 
 // Err returns the first error so far.
 func (o *Output) Err() error { return o.err }
@@ -66,18 +73,22 @@ func (o *Output) JSON(v any) {
 	}
 }
 
-// pageRows bounds the rows that are aligned together, and so held in memory.
-const pageRows = 2000
+// A page is the rows that are aligned together, and so held in memory.
+const (
+	pageRows  = 2000
+	pageBytes = 1 << 20
+)
 
 // Table is rows in aligned columns. Nothing else may be written until End.
 type Table struct {
-	w    *tabwriter.Writer
-	rows int
+	out        *Output
+	w          *tabwriter.Writer
+	rows, size int // since the last End
 }
 
 // Table starts a table, with a row of headings if any are given.
 func (o *Output) Table(headings ...any) *Table {
-	t := &Table{w: tabwriter.NewWriter(o.w, 0, 0, 2, ' ', 0)}
+	t := &Table{out: o, w: tabwriter.NewWriter(o.w, 0, 0, 2, ' ', 0)}
 	if len(headings) > 0 {
 		t.Row(headings...)
 	}
@@ -90,11 +101,11 @@ func (t *Table) Row(cells ...any) {
 	for i, cell := range cells {
 		texts[i] = cmp.Or(Escape(fmt.Sprint(cell)), "-")
 	}
-	_, _ = fmt.Fprintln(t.w, strings.Join(texts, "\t")) // an error sticks in the output
-	if t.rows++; t.rows%pageRows == 0 {
+	n, _ := fmt.Fprintln(t.w, strings.Join(texts, "\t")) // End reports it
+	if t.rows, t.size = t.rows+1, t.size+n; t.rows == pageRows || t.size >= pageBytes {
 		t.End()
 	}
 }
 
 // End writes out the rows so far.
-func (t *Table) End() { _ = t.w.Flush() }
+func (t *Table) End() { t.rows, t.size, t.out.err = 0, 0, cmp.Or(t.out.err, t.w.Flush()) }
