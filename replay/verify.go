@@ -108,6 +108,8 @@ func findChannel(fsys disk.FS, dir string) error {
 		return fmt.Errorf("%w: %w", ErrNoChannel, err)
 	case err != nil:
 		return err
+	case slices.Contains(entries, disk.Entry{Name: RestoringName}):
+		return ErrRestoring
 	case !slices.ContainsFunc(entries, func(e disk.Entry) bool {
 		return wal.OwnsFile(e.Name) || e.Name == RegionsName+".a" || e.Name == RegionsName+".b"
 	}):

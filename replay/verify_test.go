@@ -238,7 +238,11 @@ func TestVerifySaysWhyItCouldNotRun(t *testing.T) {
 		}
 	}
 
-	_, s := newSites(t)
+	half, s := newSites(t)
+	half.check(ok(half.disk.Lock(siteDir + "/" + replay.RestoringName)).Close())
+	if _, err := half.tryRepair(); !errors.Is(err, replay.ErrRestoring) {
+		t.Errorf("after half a restore: %v", err)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	opts := replay.CheckOptions{Host: s.boot().Host(), Progress: func(replay.Progress) { cancel() }}
 	if _, err := replay.Verify(ctx, siteDir, opts); !errors.Is(err, context.Canceled) {
