@@ -3,6 +3,7 @@ package wal
 import (
 	"errors"
 	"io/fs"
+	"slices"
 )
 
 const (
@@ -47,6 +48,17 @@ func (l *Log) trimOldest(below Position) (done bool, err error) {
 	return false, l.dropSpares(maxSpares)
 }
 
+// dropNamesake deletes a spare that was created for a segment, if another file
+// became that segment in the end. Retiring would replace it, and list the name twice.
+func (l *Log) dropNamesake(segment Segment) error {
+	i := slices.IndexFunc(l.spares, func(s spare) bool { return s.Segment == segment })
+	if i < 0 {
+		return nil
+	}
+	l.spares[0], l.spares[i] = l.spares[i], l.spares[0]
+	return l.dropSpares(len(l.spares) - 1)
+}
+
 // retire turns a segment into a spare. It needs filesMu.
 //
 // The directory is synced each time: otherwise a crash could bring the old name
@@ -54,7 +66,10 @@ func (l *Log) trimOldest(below Position) (done bool, err error) {
 // either would pass for damage.
 func (l *Log) retire(segment Segment) error {
 	s := span{header: header{Segment: segment}}
-	err := l.files.use(segment, false, s.readHeader)
+	err := l.dropNamesake(segment)
+	if err == nil {
+		err = l.files.use(segment, false, s.readHeader)
+	}
 	if err == nil && !s.foreign { // another log's data is never ours to delete
 		retired := spare{Segment: segment}
 		if l.highest-segment.End() <= Position(recent*l.segmentLimit()) {
