@@ -52,7 +52,7 @@ type Channel struct {
 	cursors  sync.Pool      // of *replay.Cursor, for reads without a consumer
 
 	viewsMu   sync.Mutex // attaching, dropping and saving views
-	turn      turn       // one Update function at a time
+	turn      *turn      // one Update function at a time
 	adminMu   sync.Mutex // a logged setting and its checkpoint
 	reclaimMu sync.Mutex
 	saveMu    sync.Mutex // one checkpoint at a time

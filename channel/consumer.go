@@ -45,7 +45,7 @@ type reader struct {
 	wake   chan struct{}
 
 	// Whoever has the turn fills a batch, and owns these.
-	turn      turn
+	turn      *turn
 	cursor    *replay.Cursor
 	eventSize int // recently
 
@@ -103,7 +103,7 @@ func (c *Channel) findReader(name string) (*reader, error) {
 func (c *Channel) readerOf(stored *replay.Consumer) *reader {
 	r := c.readers[stored.ID]
 	if r == nil {
-		r = &reader{ch: c, stored: stored, wake: make(chan struct{}, 1), turn: make(turn, 1), taken: stored.Acked.Clone()}
+		r = &reader{ch: c, stored: stored, wake: make(chan struct{}, 1), turn: newTurn(), taken: stored.Acked.Clone()}
 		c.readers[stored.ID] = r
 	}
 	return r
@@ -267,9 +267,4 @@ func (c *Channel) wakeReaders() {
 	c.sleepers = slices.Delete(c.sleepers, 0, len(c.sleepers))
 }
 
-func (r *reader) nudge() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
+func (r *reader) nudge() { signal(r.wake) }

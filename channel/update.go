@@ -61,27 +61,6 @@ func (c *Channel) afterRefusal(ctx context.Context, refusal error) error {
 	return refusal
 }
 
-// turn is a lock that a context can give up on.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context, closed <-chan struct{}) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-closed:
-		return ErrClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) give() { <-t }
-
 func (c *Channel) takeTurn(ctx context.Context, fn func(*Tx) error, async bool) (commit Commit, mayWait bool, err error) {
 	if err := c.turn.take(ctx, c.done); err != nil {
 		return commit, false, err

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// patience is how long a leader waits for one more writer to come back.
+// patience is how long a leader waits for writers to come back.
 const patience = 10 * time.Microsecond
 
 // group is the goroutines that wait for a sync. Log.mu guards it, but for waking.
@@ -37,7 +37,7 @@ func (g *group) join(upTo Position, mayLead bool) *waiter {
 
 // sleep runs without the lock. Unless it reports that the waiter's position is
 // synced, leave must follow.
-func (g *group) sleep(ctx context.Context, w *waiter) (synced bool) {
+func (g *group) sleep(ctx context.Context, w *waiter, mu *sync.Mutex) (synced bool) {
 	if done := ctx.Done(); done == nil {
 		synced = <-w.wake
 	} else {
@@ -46,11 +46,16 @@ func (g *group) sleep(ctx context.Context, w *waiter) (synced bool) {
 		case <-done:
 		}
 	}
-	if synced {
-		g.waking.Add(-1)
-		idleWaiters.Put(w)
+	if !synced {
+		return false
 	}
-	return synced
+	idleWaiters.Put(w)
+	if g.waking.Add(-1) == 0 {
+		mu.Lock()
+		defer mu.Unlock()
+		g.passOn()
+	}
+	return true
 }
 
 func (g *group) leave(w *waiter) {
@@ -80,9 +85,14 @@ func (g *group) release(synced Position, last bool) {
 	}
 }
 
-// passOn wakes a waiter to lead the next sync, if none is running.
+// vacant reports whether a sync may start. None does until the writers that the last
+// one released are running again. Otherwise they would split into two halves that take
+// turns, each waiting two syncs.
+func (g *group) vacant() bool { return !g.syncing && g.waking.Load() == 0 }
+
+// passOn wakes a waiter to lead the next sync, if that may start.
 func (g *group) passOn() {
-	if g.syncing {
+	if !g.vacant() {
 		return
 	}
 	if i := slices.IndexFunc(g.waiters, func(w *waiter) bool { return w.mayLead }); i >= 0 {
@@ -98,22 +108,16 @@ func (g *group) wakeAll() {
 	g.waiters = slices.Delete(g.waiters, 0, len(g.waiters))
 }
 
-// gather lets the writers that the last sync released join the next one. Without
-// it they split into two halves that take turns, each waiting two syncs. A lone
+// gather gives the last of the released writers a moment to append again. A lone
 // writer is the only one expected, and so never waits.
 func (g *group) gather(mu *sync.Mutex) {
 	if g.returning <= 0 {
 		return
 	}
-	for missing, since := g.returning, time.Now(); g.returning > 0; {
+	for began, late := time.Now(), false; g.returning > 0 && !late; {
 		mu.Unlock()
 		runtime.Gosched()
-		now := time.Now()
+		late = time.Since(began) > patience
 		mu.Lock()
-		if g.returning < missing || g.waking.Load() > 0 {
-			missing, since = g.returning, now
-		} else if now.Sub(since) > patience {
-			return
-		}
 	}
 }

@@ -4,13 +4,14 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/walchan/walchan/internal/disk"
 )
 
-// zeroBurst is how much zeroing a commit can find ahead of it at the device.
-const zeroBurst = 512 << 10
+// burst is how much preparing a commit can find ahead of it, at the device or on a core.
+const burst = 256 << 10
 
 // zeros is never written, so it takes no memory.
 var zeros [maxGrain]byte
@@ -61,7 +62,10 @@ func (l *Log) prepare(need, want int64) (*mapped, error) {
 		l.remove(h.Segment)
 		return nil, errors.Join(err, l.retire(h.Segment))
 	}
-	m.mapping.Populate(0, int(h.Size))
+	for at := int64(0); at < h.Size; at += burst {
+		m.mapping.Populate(int(at), int(min(at+burst, h.Size)))
+		runtime.Gosched()
+	}
 	return m, nil
 }
 
@@ -121,8 +125,8 @@ func format(f disk.File, h header, oldGrain int, had int64) error {
 	if h.grain == disk.PageSize {
 		// The first write to a block that is only allocated costs a metadata sync,
 		// which would double a small commit. Large ones gain less than this costs.
-		for at := had; at < h.Size; at += zeroBurst {
-			if err := fill(f, at, min(at+zeroBurst, h.Size), h.grain); err != nil {
+		for at := had; at < h.Size; at += burst {
+			if err := fill(f, at, min(at+burst, h.Size), h.grain); err != nil {
 				return err
 			}
 			if err := f.Sync(); err != nil {
@@ -151,7 +155,9 @@ func fill(f disk.File, from, to int64, grain int) error {
 		if _, err := f.WriteAt(zeros[:n], from); err != nil {
 			return err
 		}
-		from += n
+		if from += n; from%burst == 0 {
+			runtime.Gosched()
+		}
 	}
 	return nil
 }

@@ -47,13 +47,13 @@ func (l *Log) wait(ctx context.Context, upTo Position, mayLead bool) error {
 		l.group.returning--
 	}
 	for l.synced < upTo && l.failed == nil && ctx.Err() == nil {
-		if mayLead && !l.group.syncing {
+		if mayLead && l.group.vacant() {
 			l.lead()
 			continue
 		}
 		w := l.group.join(upTo, mayLead)
 		l.mu.Unlock()
-		if l.group.sleep(ctx, w) {
+		if l.group.sleep(ctx, w, &l.mu) {
 			return nil
 		}
 		l.mu.Lock()
@@ -132,7 +132,7 @@ func (l *Log) awaitIdle() {
 	for l.group.syncing {
 		w := l.group.join(endless, true)
 		l.mu.Unlock()
-		l.group.sleep(context.Background(), w)
+		l.group.sleep(context.Background(), w, &l.mu)
 		l.mu.Lock()
 		l.group.leave(w)
 	}
