@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/walchan/walchan/internal/spans"
 	"github.com/walchan/walchan/replay"
@@ -123,7 +124,12 @@ func (c *Channel) record(ctx context.Context, build builder, then func()) error 
 		return err
 	}
 	if err := c.save(context.WithoutCancel(ctx)); err != nil {
-		return unknownOutcome(asFull(err))
+		// The state now has what no file has. Later frames must not build on it, nor a
+		// retry find it done.
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.fail(fmt.Errorf("%w: %w", ErrFailed, asFull(err)))
+		return unknownOutcome(c.failed)
 	}
 	return nil
 }

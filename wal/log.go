@@ -41,9 +41,10 @@ type Log struct {
 	preparer host.Job
 
 	// filesMu orders all that makes, renames or deletes a file. It is taken before
-	// mu, and guards spares and Dir.highest.
+	// mu, and guards spares, unused and Dir.highest.
 	filesMu sync.Mutex
 	spares  []spare
+	unused  Segment // discarded, but still named as a segment; or zero
 
 	mu      sync.Mutex
 	active  *mapped

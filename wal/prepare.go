@@ -31,6 +31,9 @@ func (l *Log) sparePath(s spare) string { return filepath.Join(l.path, s.stem()+
 // The file gets its size and its salt, synced, while it still has a spare's name.
 // So a file with a segment's name is whole, and never holds an earlier life's frames.
 func (l *Log) prepare(need, want int64) (*mapped, error) {
+	if err := l.retireUnused(); err != nil {
+		return nil, err
+	}
 	l.mu.Lock()
 	h := header{Segment: Segment{Start: l.highest, Log: l.ID()}, grain: l.traffic.grain()}
 	l.mu.Unlock()
@@ -59,8 +62,7 @@ func (l *Log) prepare(need, want int64) (*mapped, error) {
 	}
 	m, err := l.mapSegment(h)
 	if err != nil {
-		l.remove(h.Segment)
-		return nil, errors.Join(err, l.retire(h.Segment))
+		return nil, errors.Join(err, l.discard(h.Segment))
 	}
 	for at := int64(0); at < h.Size; at += burst {
 		m.mapping.Populate(int(at), int(min(at+burst, h.Size)))

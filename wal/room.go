@@ -111,8 +111,7 @@ func (l *Log) replaceNext(need, want int64) error {
 	l.next = nil
 	l.mu.Unlock()
 	if old != nil {
-		l.remove(old.Segment)
-		if err := errors.Join(unmap(old), l.retire(old.Segment)); err != nil {
+		if err := errors.Join(unmap(old), l.discard(old.Segment)); err != nil {
 			return err
 		}
 	}

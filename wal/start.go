@@ -101,8 +101,7 @@ func (l *Log) adoptOrDiscard(segment Segment, t Tail) error {
 		l.next, err = l.mapSegment(s.header)
 		return err
 	}
-	l.remove(segment)
-	return l.retire(segment)
+	return l.discard(segment)
 }
 
 // rewrite makes a segment's part of the kept tail durable, and buries the frames

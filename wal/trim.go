@@ -59,6 +59,26 @@ func (l *Log) dropNamesake(segment Segment) error {
 	return l.dropSpares(len(l.spares) - 1)
 }
 
+// discard retires a segment that the log has not entered. It needs filesMu.
+func (l *Log) discard(segment Segment) error {
+	l.remove(segment)
+	l.unused = segment
+	return l.retireUnused()
+}
+
+// retireUnused must succeed before another segment is made. A log that passed over a
+// named segment would one day start with it, and be cut there.
+func (l *Log) retireUnused() error {
+	if l.unused == (Segment{}) {
+		return nil
+	}
+	err := l.retire(l.unused)
+	if err == nil {
+		l.unused = Segment{}
+	}
+	return err
+}
+
 // retire turns a segment into a spare. It needs filesMu.
 //
 // The directory is synced each time: otherwise a crash could bring the old name
