@@ -91,9 +91,19 @@ func (c *Channel) checkFitsCap(d *draft) error {
 	return nil
 }
 
-// overCap reports whether a draft must wait because the cap was lowered.
+// putCap returns the size of the files above which puts wait, or zero. Beside a
+// backlog they stay out of what views may have lent the log. It needs mu.
+func (c *Channel) putCap() int64 {
+	b := c.budget.Load()
+	if b.hasViews && len(c.state.Index) > 1 {
+		return b.forEvents().Bytes
+	}
+	return b.limits.MaxBytes
+}
+
+// overCap reports whether a draft must wait though the log may have room. It needs mu.
 func (c *Channel) overCap(d *draft) (bool, error) {
-	limit := c.budget.Load().limits.MaxBytes
+	limit := c.putCap()
 	if limit <= 0 || d.priority() == wal.Urgent {
 		return false, nil
 	}
@@ -103,14 +113,26 @@ func (c *Channel) overCap(d *draft) (bool, error) {
 
 // makeRoom readies the log for a draft, or returns a [*fullError].
 func (c *Channel) makeRoom(ctx context.Context, d *draft) error {
-	return c.withRoom(ctx, d.frameSize(), func() error {
-		if over, err := c.overCap(d); err != nil {
+	try := func() error {
+		c.mu.Lock()
+		over, err := c.overCap(d)
+		c.mu.Unlock()
+		if err != nil {
 			return err
 		} else if over {
 			return errOverCap
 		}
 		return c.log.MakeRoom(ctx, d.priority(), d.frameSize())
-	})
+	}
+	err := c.withRoom(ctx, d.frameSize(), try)
+	if errors.Is(err, ErrFull) && len(d.changes) > 0 && d.priority() == wal.Urgent {
+		c.lending.Store(true)
+		defer c.lending.Store(false)
+		if loan := try(); !lacksSpace(loan) {
+			return loan
+		}
+	}
+	return err
 }
 
 // withRoom calls try until it has the space, for size bytes, that it needs. Between

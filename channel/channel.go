@@ -44,6 +44,7 @@ type Channel struct {
 	envelope *envelope.Envelope
 	meter    *quota.Meter
 	budget   atomic.Pointer[budget]
+	lending  atomic.Bool // see budget.forLog; the turn's holder sets it
 	run      uint64
 	recovery Recovery
 	replayed replay.Stretch // what recovery read

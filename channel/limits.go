@@ -89,6 +89,21 @@ func (b *budget) forEvents() quota.Limit {
 	return limit
 }
 
+// viewShare is how large views may grow under a cap. On disk they take up to six times
+// that: two snapshots with their headroom, and the changelog back to the older.
+func viewShare(maxBytes int64) int64 { return (maxBytes - 3*regionBytes) / 8 }
+
+// forLog lends the log a segment of the views' room while a transaction that changes
+// one needs it. State can be kept exactly only by such transactions, and the reserve
+// holds too few of them to drain a segment.
+func (b *budget) forLog(lend bool) quota.Limit {
+	limit := b.forEvents()
+	if lend {
+		limit.Bytes, limit.Free = limit.Bytes+max(b.limits.MaxBytes/8, 0), nil
+	}
+	return limit
+}
+
 func (b *budget) minFree(volume int64) int64 {
 	return max(cmp.Or(b.limits.MinFree, min(volume/100, defaultMinFree)), 0)
 }

@@ -84,7 +84,7 @@ func (c *Channel) open() error {
 		Log: wal.Options{
 			SegmentSize: c.opts.SegmentSize,
 			OnSync:      c.onSync,
-			Host:        c.host.WithDisk(c.meter.FS(func() quota.Limit { return c.budget.Load().forEvents() })),
+			Host:        c.host.WithDisk(c.meter.FS(func() quota.Limit { return c.budget.Load().forLog(c.lending.Load()) })),
 		},
 		Regions: checkpoint.Options{
 			ReadOnly: c.opts.ReadOnly,

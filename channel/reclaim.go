@@ -225,7 +225,7 @@ func (c *Channel) freeSome(ctx context.Context) (progress bool, err error) {
 			})
 		},
 		func() error {
-			if limit := c.budget.Load().limits.MaxBytes; limit <= 0 || used <= limit {
+			if c.holds(func() bool { return c.putCap() <= 0 || used <= c.putCap() }) {
 				return nil
 			}
 			return c.log.Shrink()

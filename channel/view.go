@@ -44,6 +44,17 @@ type View interface {
 	Freeze() func(io.Writer) error
 }
 
+// SizedView is a [View] that can grow. Under [Options.MaxBytes], the attached ones may
+// together grow to an eighth of it, less 12 KiB. A transaction that would go further
+// fails at once with [ErrFull]. So there is always room for the snapshots without which
+// no changelog is trimmed, and no change accepted, not even one that shrinks the view.
+type SizedView interface {
+	View
+	// Size returns about how many bytes a snapshot would take if the transaction under
+	// way, if any, were committed.
+	Size() int64
+}
+
 // Restored says how [Channel.Attach] restored a view: from which Source, which
 // candidates were PassedOver and why, and whether it is New.
 type Restored = viewstore.Report
@@ -63,6 +74,7 @@ type Attachment struct {
 	// ch.mu guards the rest.
 	uncommitted []replay.Bound // main positions, and the versions that they lead to
 	committed   uint64
+	size        int64         // of a SizedView, as appended
 	changed     chan struct{} // nil unless a feed waits
 	flushDue    bool
 	saveDue     bool
@@ -101,7 +113,7 @@ func (c *Channel) attach(ctx context.Context, name string, v View) (*Attachment,
 
 	c.mu.Lock()
 	if err = c.readable(); err == nil {
-		c.views = append(c.views, a)
+		c.views, a.size = append(c.views, a), a.nextSize()
 	}
 	c.mu.Unlock()
 	if err != nil {
@@ -164,8 +176,13 @@ func (c *Channel) DropView(ctx context.Context, name string) error {
 }
 
 // AcceptLoss lets a view that refuses to attach with [ErrViewDamaged] do so, without
-// the changes that are lost.
+// the changes that are lost. It does nothing to a view that is attached.
 func (c *Channel) AcceptLoss(ctx context.Context, name string) error {
+	c.viewsMu.Lock()
+	defer c.viewsMu.Unlock()
+	if c.holds(func() bool { return c.writable() == nil && c.attachmentOf(c.state.ViewNamed(name)) != nil }) {
+		return nil
+	}
 	return c.administerView(ctx, name, func(v *replay.View) replay.Op { return healthOp(v, replay.Accepted, 0) })
 }
 
@@ -231,6 +248,13 @@ func (c *Channel) attachmentOf(stored *replay.View) *Attachment {
 		return c.views[i]
 	}
 	return nil
+}
+
+func (a *Attachment) nextSize() int64 {
+	if v, ok := a.view.(SizedView); ok {
+		return v.Size()
+	}
+	return 0
 }
 
 // commit shows the changes whose frames end at or below a position.

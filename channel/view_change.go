@@ -26,6 +26,7 @@ type viewChanges struct {
 	encoded []byte
 	changes []byteRange // in encoded
 	entry   viewstore.Entry
+	size    int64 // of a SizedView, afterwards
 }
 
 type byteRange struct{ from, to int }
@@ -65,11 +66,12 @@ func (tx *Tx) Change(a *Attachment, change []byte) error {
 // sealChanges turns a draft's changes into operations, and secures their room in the
 // changelogs. It needs the turn, which keeps the views' versions still.
 func (c *Channel) sealChanges(ctx context.Context, d *draft) error {
+	if err := c.admitChanges(d.changes); err != nil {
+		return err
+	}
 	for i := range d.changes {
 		v := &d.changes[i]
-		c.mu.Lock()
-		changes := replay.Tx{First: v.to.stored.Version, Count: uint32(len(v.changes))}
-		c.mu.Unlock()
+		changes := v.entry.Changes
 		payload := make([]byte, replay.TxHeaderSize, replay.TxHeaderSize+len(v.encoded))
 		if payload, changes.Wrapped = c.envelope.Wrap(payload, v.encoded); !changes.Wrapped {
 			payload = append(payload, v.encoded...)
@@ -85,11 +87,48 @@ func (c *Channel) sealChanges(ctx context.Context, d *draft) error {
 	return nil
 }
 
+// admitChanges gives changes their versions, unless they make the views too large.
+func (c *Channel) admitChanges(changes []viewChanges) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var total int64
+	for i := range changes {
+		v := &changes[i]
+		v.entry.Changes = replay.Tx{First: v.to.stored.Version, Count: uint32(len(v.changes))}
+		v.size = v.to.nextSize()
+		total += v.size - v.to.size
+	}
+	limit := viewShare(c.state.Limits.MaxBytes)
+	if total <= 0 || c.state.Limits.MaxBytes <= 0 {
+		return nil
+	}
+	if total > limit {
+		return fmt.Errorf("%w: %d more bytes in views, and MaxBytes allows them %d", ErrTooLarge, total, limit)
+	}
+	for _, a := range c.views {
+		total += a.size
+	}
+	if total > limit {
+		return fmt.Errorf("%w: views would hold %d bytes, and MaxBytes allows them %d", ErrFull, total, limit)
+	}
+	return nil
+}
+
 // secure sees to it that the changelog can take n more bytes.
 func (a *Attachment) secure(ctx context.Context, n int) error {
 	c := a.ch
-	if limit := c.budget.Load().limits.MaxBytes; limit > 0 && int64(n) > limit/16 {
+	limit := c.budget.Load().limits.MaxBytes
+	if limit > 0 && int64(n) > limit/16 {
 		return fmt.Errorf("%w: %d bytes of changes to a view, and the limit is a sixteenth of MaxBytes", ErrTooLarge, n)
+	}
+	// A changelog that outran its snapshots would take the room that they need.
+	if limit > 0 && a.store.SnapshotDue(viewShare(limit)) {
+		if err := a.snapshotInRoom(ctx); err != nil && !lacksSpace(err) {
+			return err
+		}
 	}
 	if a.store.Pending() < maxPending && a.store.HasRoom(n) {
 		return nil
@@ -101,7 +140,7 @@ func (a *Attachment) secure(ctx context.Context, n int) error {
 		if err := a.store.Flush(ctx); err != nil {
 			return err
 		}
-		err := a.store.MakeRoom(ctx, n)
+		err := c.withSpares(func() error { return a.store.MakeRoom(ctx, n) })
 		// Two snapshots free all of the changelog but its end.
 		for i := 0; i < 2 && lacksSpace(err) && a.store.SnapshotWouldTrim(); i++ {
 			if err = a.Snapshot(ctx); err == nil {
@@ -109,6 +148,23 @@ func (a *Attachment) secure(ctx context.Context, n int) error {
 			}
 		}
 		return err
+	})
+}
+
+// withSpares calls try, and if that lacks space, again without the log's spare segments.
+func (c *Channel) withSpares(try func() error) error {
+	if err := try(); !lacksSpace(err) {
+		return err
+	}
+	if err := c.log.Shrink(); err != nil && !lacksSpace(err) {
+		return err
+	}
+	return try()
+}
+
+func (a *Attachment) snapshotInRoom(ctx context.Context) error {
+	return a.ch.withRoom(ctx, 0, func() error {
+		return a.ch.withSpares(func() error { return a.Snapshot(ctx) })
 	})
 }
 
@@ -123,7 +179,7 @@ func (c *Channel) applyChanges(changes []viewChanges) {
 	for i := range changes {
 		v := &changes[i]
 		a, version := v.to, v.entry.Changes.First
-		v.entry.MainEnd = c.appended.End
+		v.entry.MainEnd, a.size = c.appended.End, v.size
 		a.store.Add(v.entry)
 		for _, change := range v.changes {
 			version++
@@ -171,7 +227,7 @@ func (c *Channel) syncViews(ctx context.Context) error {
 }
 
 func (a *Attachment) saveStep() {
-	err := a.Snapshot(a.ctx)
+	err := a.snapshotInRoom(a.ctx)
 	c := a.ch
 	c.mu.Lock()
 	a.saveDue = false
@@ -188,6 +244,9 @@ func (a *Attachment) Snapshot(ctx context.Context) error {
 	if err := errors.Join(a.Err(), c.checkWritable(ctx)); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(a.ctx, cancel)()
 	began := c.host.Now()
 	done := Snapshotted{View: a.stored.Name}
 	done.Size, done.Err = a.store.Snapshot(ctx, func() (viewstore.Frozen, error) {
@@ -201,6 +260,8 @@ func (a *Attachment) Snapshot(ctx context.Context) error {
 	if a.Err() == nil {
 		c.notify(done)
 		c.wakePuts()
+	} else if done.Err != nil {
+		return a.Err()
 	}
 	return asFull(done.Err)
 }

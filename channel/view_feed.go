@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/walchan/walchan/internal/viewstore"
 	"github.com/walchan/walchan/replay"
+	"github.com/walchan/walchan/wal"
 )
 
 // Change is one change to a view, and the version that it leads to.
@@ -53,6 +55,9 @@ func (a *Attachment) feed(ctx context.Context, after uint64, follow bool) iter.S
 			if stopped, err = a.yieldUpTo(ctx, changes, upTo, yield); stopped {
 				return
 			}
+		}
+		if errors.Is(err, wal.ErrTrimmed) { // a read-only channel holds nothing back
+			err = cmp.Or(a.checkKept(changes.Version()), err)
 		}
 		if ended := a.Err(); err != nil && ended != nil {
 			err = ended

@@ -87,6 +87,12 @@ func (c *Channel) eachReplayedChange(visit func(*replay.View, viewstore.Entry) e
 		f, err := frames.Next(c.replayed.To)
 		if _, damage := errors.AsType[*wal.DamageError](err); errors.Is(err, io.EOF) {
 			return nil
+		} else if errors.Is(err, wal.ErrTrimmed) { // by a live writer, so the changelog has those
+			first := c.segments.First()
+			if first <= frames.Position() {
+				return nil
+			}
+			frames.MoveTo(first)
 		} else if err != nil && !damage {
 			return err
 		}
@@ -136,15 +142,20 @@ func (c *Channel) removeViewFiles(dir string) error {
 func (a *Attachment) restore(ctx context.Context) error {
 	c := a.ch
 	// Beside a live writer, a snapshot or a trim in the middle of a try can spoil it.
-	for tries := 3; ; tries-- {
-		var err error
-		if a.store, err = c.openStore(a.stored, c.opts.ReadOnly); err != nil {
-			return err
+	for try := 1; ; try++ {
+		store, err := c.openStore(a.stored, c.opts.ReadOnly)
+		if a.store = store; err == nil {
+			err = a.fill(ctx)
 		}
-		if err = a.fill(ctx); err == nil {
+		again := c.opts.ReadOnly && (try < 4 || try < 20 && errors.Is(err, wal.ErrTrimmed))
+		// A snapshot that is newer than the changelog as read would leave feeds a gap.
+		if err == nil && (a.committed <= a.store.Version() || !again) {
 			return nil
 		}
-		if err = errors.Join(err, a.store.Close()); !c.opts.ReadOnly || tries == 0 {
+		if store != nil {
+			err = errors.Join(err, store.Close())
+		}
+		if !again {
 			return err
 		}
 	}
@@ -162,7 +173,7 @@ func (a *Attachment) fill(ctx context.Context) (err error) {
 			}
 			return nil
 		})
-		if err != nil && !errors.Is(err, wal.ErrTrimmed) { // then the changelog has them
+		if err != nil {
 			return err
 		}
 	}

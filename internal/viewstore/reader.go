@@ -1,6 +1,7 @@
 package viewstore
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"sort"
@@ -43,6 +44,20 @@ func (r *Reader) Next(keep *replay.Arena, upTo uint64) ([]byte, error) {
 	if r.version >= upTo {
 		return nil, io.EOF
 	}
+	for {
+		change, err := r.next(keep, upTo)
+		if !errors.Is(err, wal.ErrTrimmed) {
+			return change, err
+		}
+		if oldest, failure := r.store.Oldest(); failure != nil || oldest > r.version {
+			return nil, cmp.Or(failure, err)
+		}
+		// What the reader needs is kept, but it stood at the end of what went before.
+		r.cursor, r.limit = replay.NewCursor(r.store.segments, r.store.opts.Envelope), replay.Bound{}
+	}
+}
+
+func (r *Reader) next(keep *replay.Arena, upTo uint64) ([]byte, error) {
 	if r.version >= r.limit.Next {
 		if err := r.look(upTo); err != nil {
 			return nil, err
@@ -89,7 +104,7 @@ func (s *Store) Oldest() (uint64, error) {
 	s.mu.Lock()
 	written, floor := s.written, s.floor
 	s.mu.Unlock()
-	if s.segments == nil || s.segments.First() == 0 {
+	if s.segments == nil {
 		return floor, nil
 	}
 	frames := s.segments.NewReader(s.segments.First())
@@ -99,10 +114,15 @@ func (s *Store) Oldest() (uint64, error) {
 		switch {
 		case errors.Is(err, io.EOF):
 			return max(written.Next, floor), nil
+		case errors.Is(err, wal.ErrTrimmed) && s.segments.First() <= frames.Position():
+			return written.Next, nil // a live writer has trimmed all that was listed
 		case errors.Is(err, wal.ErrTrimmed):
 			frames.MoveTo(s.segments.First())
 		case err != nil && !damage:
 			return 0, err
+		}
+		if damage && s.segments.First() == 0 { // nothing is trimmed, so this is a gap
+			return floor, nil
 		}
 		if changes, err := replay.DecodeTx(f.Payload); err == nil {
 			return max(changes.First, floor), nil

@@ -48,6 +48,9 @@ type Frozen struct {
 func (s *Store) Snapshot(ctx context.Context, freeze func() (Frozen, error)) (size int64, err error) {
 	s.saveMu.Lock()
 	defer s.saveMu.Unlock()
+	if s.closed {
+		return 0, wal.ErrClosed
+	}
 	s.mu.Lock()
 	s.sinceSave = 0 // also if this fails, so that the next try is not at once
 	s.mu.Unlock()

@@ -42,7 +42,8 @@ type Store struct {
 	segments *wal.Dir // nil if read-only and there is no directory
 	log      *wal.Log // nil if read-only
 
-	saveMu    sync.Mutex // one snapshot at a time; guards the next two
+	saveMu    sync.Mutex // one snapshot at a time; guards the next three
+	closed    bool
 	snapshots *checkpoint.Pair
 	newest    uint64 // the version of the newest snapshot, or 0
 	flushMu   sync.Mutex
@@ -100,9 +101,12 @@ func Open(dir string, synced replay.Bound, opts Options) (_ *Store, err error) {
 	return s, nil
 }
 
-// Close syncs the changelog and releases its files. What is pending stays in the
-// main log alone.
+// Close waits for a snapshot under way, syncs the changelog and releases its files.
+// What is pending stays in the main log alone.
 func (s *Store) Close() error {
+	s.saveMu.Lock()
+	defer s.saveMu.Unlock()
+	s.closed = true
 	switch {
 	case s.log != nil:
 		return s.log.Close()
