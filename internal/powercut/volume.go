@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"syscall"
 	"testing"
 )
@@ -19,6 +18,7 @@ const (
 	Ext4  FileSystem = "ext4"
 	XFS   FileSystem = "xfs"
 	Btrfs FileSystem = "btrfs"
+	Ext3  FileSystem = "ext3" // which has no fallocate
 )
 
 // recipes keep images small, since each cut copies one. A long journal interval
@@ -29,6 +29,7 @@ var recipes = map[FileSystem]struct {
 	options string
 }{
 	Ext4:  {128 << 20, []string{"-b", "4096", "-m", "0", "-E", "lazy_itable_init=0"}, "loop,commit=600"},
+	Ext3:  {128 << 20, []string{"-b", "4096", "-m", "0"}, "loop,commit=600"},
 	XFS:   {300 << 20, nil, "loop"}, // the least that mkfs.xfs accepts
 	Btrfs: {256 << 20, nil, "loop,commit=300"},
 }
@@ -44,7 +45,7 @@ type Volume struct {
 	mounted bool
 }
 
-// EachVolume runs a subtest on a new volume of each type.
+// EachVolume runs a subtest on a new volume of ext4, of XFS and of btrfs.
 func EachVolume(t *testing.T, test func(*testing.T, *Volume)) {
 	for _, fs := range []FileSystem{Ext4, XFS, Btrfs} {
 		t.Run(string(fs), func(t *testing.T) { test(t, NewVolume(t, fs)) })
@@ -112,11 +113,11 @@ func (v *Volume) Remount(options string) {
 // Fill takes every free block, and returns a function that gives them back.
 func (v *Volume) Fill() (free func()) {
 	v.t.Helper()
-	dir, err := os.MkdirTemp(v.Dir, "filler")
-	must(v.t, err)
+	dir := filepath.Join(v.Dir, "filler")
+	must(v.t, os.MkdirAll(dir, 0o700))
 	// A sync releases what was reserved for delayed writes, so go on until a whole
 	// pass gains nothing.
-	for pass := 0; v.fillFile(filepath.Join(dir, strconv.Itoa(pass))) > 0; pass++ {
+	for v.fillFile(dir) > 0 {
 		v.run("sync", "--file-system", v.Dir)
 	}
 	return func() {
@@ -128,10 +129,10 @@ func (v *Volume) Fill() (free func()) {
 
 // fillFile returns the number of whole blocks that fitted. A shorter file would
 // prove nothing, since btrfs keeps those with its metadata.
-func (v *Volume) fillFile(path string) (blocks int) {
+func (v *Volume) fillFile(dir string) (blocks int) {
 	v.t.Helper()
 	const block = 4 << 10
-	f, err := os.Create(path)
+	f, err := os.CreateTemp(dir, "")
 	if errors.Is(err, syscall.ENOSPC) {
 		return 0
 	}
