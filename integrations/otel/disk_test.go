@@ -136,6 +136,17 @@ func TestRestartsWithoutAFreeByteLoseNothing(t *testing.T) {
 	must(t, q.offer(item(0, 4<<10)))
 }
 
+func TestRequestsPassThroughAVolumeThatOthersHaveAlmostFilled(t *testing.T) {
+	q := startQueue(newRig(t, Config{}, smallVolume))
+	q.disk.SetCapacity(q.used() + smallSegment)
+	for id := range uint64(500) {
+		must(t, q.offer(item(id, 4<<10)))
+		if delivered := q.drain(); delivered[id] != 1 {
+			t.Fatalf("item %d: the deliveries are %v", id, delivered)
+		}
+	}
+}
+
 func TestValueHeldWithoutAnOriginalIsNotAccepted(t *testing.T) {
 	q := startQueue(newRig(t, Config{}, smallVolume))
 	must(t, q.offer(item(0, 600<<10)))

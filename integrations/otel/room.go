@@ -85,8 +85,11 @@ func (r *room) measure(n int64) (int64, error) {
 	}
 	space, snapshot := n+measureEvery, r.store.indexed
 	if v.total > 0 {
+		// A store that is nearly empty needs no margin to drain, and may try its luck:
+		// requests then pass through a volume that others have almost filled, and through
+		// a btrfs that has yet to count what draining has freed.
 		margin := volumeMargin*r.segment + snapshot
-		if space = v.free - margin; space < n {
+		if space = max(v.free-margin, r.segment/4-r.store.live); space < n {
 			return 0, fmt.Errorf("%w: %d bytes are needed, and the volume has %d free, of which %d are kept for draining", storage.ErrStorageFull, n, v.free, margin)
 		}
 	}
