@@ -107,6 +107,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add(slices.Concat(area[:24], seal(page), area), uint16(0))
 	f.Add(seal(0), uint16(0))
 	f.Add(seal(1<<62), uint16(0))
+	f.Add(seal(1<<63-page), uint16(0))
 	f.Fuzz(func(t *testing.T, area []byte, spoil uint16) {
 		segment := bytes.Clone(sample)
 		clear(segment[headerSize : page-headerSize])

@@ -2,6 +2,7 @@ package wal
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"runtime"
@@ -31,6 +32,9 @@ func (l *Log) sparePath(s spare) string { return filepath.Join(l.path, s.stem()+
 // The file gets its size and its salt, synced, while it still has a spare's name.
 // So a file with a segment's name is whole, and never holds an earlier life's frames.
 func (l *Log) prepare(need, want int64) (*mapped, error) {
+	if l.highest >= maxStart-MaxSegmentSize { // no later recovery would list the file
+		return nil, fmt.Errorf("%w: the log has used up its positions", ErrTooLarge)
+	}
 	if err := l.retireUnused(); err != nil {
 		return nil, err
 	}
