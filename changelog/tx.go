@@ -31,7 +31,7 @@ func (t *Table) change(tx *channel.Tx, key, value []byte, deleted bool) error {
 // GetTx is Get, but sees the changes of tx and of every earlier transaction. If tx
 // cannot commit it finds nothing, and [channel.Tx.Err] says why.
 func (t *Table) GetTx(tx *channel.Tx, key []byte) (value []byte, ok bool) {
-	if tx.Abort(t.Err()) != nil {
+	if tx.Uses(t.attached) != nil {
 		return nil, false
 	}
 	return export(t.state.getTx(tx, probe(key)))
@@ -41,7 +41,7 @@ func (t *Table) GetTx(tx *channel.Tx, key []byte) (value []byte, ok bool) {
 // change the table.
 func (t *Table) RangeTx(tx *channel.Tx, from, to []byte) iter.Seq2[[]byte, []byte] {
 	return scan(func() *tree {
-		if tx.Abort(t.Err()) != nil {
+		if tx.Uses(t.attached) != nil {
 			return nil
 		}
 		return t.state.cloneTx(tx)

@@ -18,8 +18,6 @@ import (
 // ErrNotEmpty is a directory that Restore will not touch, since it has other files.
 var ErrNotEmpty = errors.New("directory is not empty")
 
-const restoringName = "restoring"
-
 // isChannelFile admits only the names that a channel uses, none of which leaves its directory.
 func isChannelFile(name string) bool {
 	dir, file := path.Split(name)
@@ -81,7 +79,7 @@ func (t *target) lacks(path string) bool {
 }
 
 func (t *target) mark() error {
-	f, err := t.fs.Open(t.path(restoringName), disk.Create)
+	f, err := t.fs.Open(t.path(replay.RestoringName), disk.Create)
 	if t.marked = t.marked || err == nil || errors.Is(err, fs.ErrExist); err == nil {
 		err = errors.Join(f.Sync(), f.Close())
 	}
@@ -99,10 +97,10 @@ func (t *target) leftovers() (names []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		marked = marked || slices.Contains(entries, disk.Entry{Name: restoringName})
+		marked = marked || slices.Contains(entries, disk.Entry{Name: replay.RestoringName})
 		for _, e := range entries {
 			switch name := path.Join(dirs[0], e.Name); {
-			case !e.IsDir && (name == restoringName || name == wal.LockName), e.IsDir && name == "lost+found":
+			case !e.IsDir && (name == replay.RestoringName || name == wal.LockName), e.IsDir && name == "lost+found":
 			case marked && e.IsDir && (name == replay.ViewsDir || isViewDir(name)):
 				names, dirs = append(names, name), append(dirs, name)
 			case marked && !e.IsDir && isChannelFile(name):
@@ -161,7 +159,7 @@ func (t *target) unmark() error {
 	if err := t.fs.SyncDir(t.dir); err != nil {
 		return err
 	}
-	if err := t.fs.Remove(t.path(restoringName)); err != nil {
+	if err := t.fs.Remove(t.path(replay.RestoringName)); err != nil {
 		return err
 	}
 	return t.fs.SyncDir(t.dir)
