@@ -52,7 +52,7 @@ func writeSnapshot(to io.Writer, entries *tree) (err error) {
 	return w.Flush()
 }
 
-func readSnapshot(from io.Reader, entries *tree) error {
+func readSnapshot(from io.Reader, add func(entry)) error {
 	r := bufio.NewReaderSize(from, streamBuffer)
 	count, err := binary.ReadUvarint(r)
 	var data []byte
@@ -68,7 +68,7 @@ func readSnapshot(from io.Reader, entries *tree) error {
 		size := int(keyLen + valueLen)
 		data = slices.Grow(data[:0], size)[:size]
 		if _, err = io.ReadFull(r, data); err == nil {
-			entries.ReplaceOrInsert(entry{data: string(data), keyLen: int(keyLen)})
+			add(entry{data: string(data), keyLen: int(keyLen)})
 		}
 	}
 	if errors.Is(err, io.EOF) {

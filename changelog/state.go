@@ -22,6 +22,7 @@ import (
 type state struct {
 	mu       sync.Mutex // taken under the channel's lock, so never held across a call to it
 	head     *tree
+	size     int64 // of head, by [edit.size]
 	undo     []edit
 	appended int
 	tx       *channel.Tx
@@ -40,11 +41,11 @@ func (*state) Kind() string { return Kind }
 
 // Restore, and Apply until the first Commit, run before anyone else has the table.
 func (s *state) Restore(snapshot io.Reader) error {
-	s.head, s.live, s.malformed = newTree(), false, nil
+	s.head, s.size, s.live, s.malformed = newTree(), 0, false, nil
 	if snapshot == nil {
 		return nil
 	}
-	return readSnapshot(snapshot, s.head)
+	return readSnapshot(snapshot, func(e entry) { s.apply(edit{entry: e}) })
 }
 
 func (s *state) Apply(_ uint64, change []byte) {
@@ -56,7 +57,7 @@ func (s *state) Apply(_ uint64, change []byte) {
 	}
 	data, keyLen, deleted, err := splitChange(change)
 	if s.malformed = cmp.Or(s.malformed, err); err == nil {
-		edit{entry{string(data), keyLen}, deleted}.apply(s.head)
+		s.apply(edit{entry{string(data), keyLen}, deleted})
 	}
 }
 
@@ -77,12 +78,18 @@ func (s *state) Freeze() func(io.Writer) error {
 	return func(w io.Writer) error { return writeSnapshot(w, frozen.entries()) }
 }
 
+func (s *state) Size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size
+}
+
 // stage makes a change that tx has accepted.
 func (s *state) stage(tx *channel.Tx, e edit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.enter(tx)
-	s.undo = append(s.undo, e.apply(s.head))
+	s.undo = append(s.undo, s.apply(e))
 }
 
 func (s *state) getTx(tx *channel.Tx, key entry) (entry, bool) {
@@ -122,7 +129,9 @@ func (s *state) committed() *Copy {
 	if s.shared == nil {
 		entries, undo := s.head.Clone(), slices.Clone(s.undo)
 		s.shared = &Copy{version: s.version, entries: sync.OnceValue(func() *tree {
-			rollBack(entries, undo)
+			for _, e := range slices.Backward(undo) {
+				e.apply(entries)
+			}
 			return entries
 		})}
 	}
@@ -131,10 +140,18 @@ func (s *state) committed() *Copy {
 
 // The rest need mu.
 
+func (s *state) apply(e edit) (undo edit) {
+	undo = e.apply(s.head)
+	s.size += e.size() - undo.size()
+	return undo
+}
+
 // enter takes back what a failed transaction has left, before tx can see it.
 func (s *state) enter(tx *channel.Tx) {
 	if s.tx != tx {
-		rollBack(s.head, s.undo[s.appended:])
+		for _, e := range slices.Backward(s.undo[s.appended:]) {
+			s.apply(e)
+		}
 		s.forget(s.appended, len(s.undo))
 		s.tx = tx
 	}

@@ -56,10 +56,13 @@ func (e edit) apply(entries *tree) (undo edit) {
 	return undo
 }
 
-func rollBack(entries *tree, undo []edit) {
-	for _, e := range slices.Backward(undo) {
-		e.apply(entries)
+// size is about what the key takes in a snapshot after the edit.
+func (e edit) size() int64 {
+	const lengths = 2
+	if e.deleted {
+		return 0
 	}
+	return int64(lengths + len(e.data))
 }
 
 // scan yields copies of the entries from one key up to another, or with an empty to,
