@@ -59,10 +59,10 @@ type encoder struct {
 	size int64
 }
 
-func newEncoder(w io.Writer) (*encoder, error) {
+func newEncoder(w io.Writer) *encoder {
 	e := &encoder{to: bufio.NewWriter(w), size: int64(len(magic))}
 	_, _ = e.to.WriteString(magic) // to keeps its first error, and returns it from every later call
-	return e, e.write(record{kind: kindStart, number: formatVersion})
+	return e
 }
 
 func (e *encoder) write(r record) error {

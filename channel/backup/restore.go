@@ -50,7 +50,8 @@ func restore(ctx context.Context, fsys disk.FS, r io.Reader, dir string) (Summar
 	if err != nil {
 		return Summary{}, errors.Join(err, to.abandon())
 	}
-	return u.summary, to.unlock()
+	_ = to.unlock() // the restore stands whatever comes of this
+	return u.summary, nil
 }
 
 // unpacker turns records into files.

@@ -22,8 +22,8 @@ type Summary struct {
 // before the call. After an error, what was written is a cut backup, and Restore refuses it.
 //
 // Producers and consumers carry on, but what is yet to be copied is not reclaimed, and
-// views are not snapshotted. Close waits for a write to w that is under way, so give a
-// connection a deadline.
+// views are not snapshotted. Close, and attaching or dropping a view, wait for a write
+// to w that is under way, so give a connection a deadline.
 func Write(ctx context.Context, ch *channel.Channel, w io.Writer) (Summary, error) {
 	summary, err := write(ctx, ch, w)
 	if err != nil {
@@ -33,8 +33,8 @@ func Write(ctx context.Context, ch *channel.Channel, w io.Writer) (Summary, erro
 }
 
 func write(ctx context.Context, ch *channel.Channel, w io.Writer) (s Summary, err error) {
-	out, err := newEncoder(w)
-	if err != nil {
+	out := newEncoder(w)
+	if err := out.write(record{kind: kindStart, number: formatVersion}); err != nil {
 		return s, err
 	}
 	buf := make([]byte, maxPayload)
