@@ -60,6 +60,7 @@ func parse(t *testing.T, lines []string) tally {
 // printed count is lost. It opens a copy, to leave recovery to the next process.
 func audit(t *testing.T, dir string, printed tally) (put uint64) {
 	scratch := filepath.Join(t.TempDir(), "copy")
+	must(t, os.RemoveAll(filepath.Join(dir, "control.sock"))) // which cannot be copied
 	must(t, os.CopyFS(scratch, os.DirFS(dir)))
 	ch, err := channel.Open(scratch, channel.Options{})
 	must(t, err)
