@@ -33,6 +33,10 @@ const (
 	workers = 8
 	pages   = 100
 	perPut  = 100
+	// An Update takes more of the log than a visit does, so draining a backlog needs
+	// room. These two keep the one within the other.
+	maxBacklog  = 2000
+	minMaxBytes = 1 << 20
 	// The name of the consumer, and of its table.
 	name = "counts"
 )
@@ -75,7 +79,10 @@ func newCommand() *cobra.Command {
 }
 
 func (c config) run(ctx context.Context) (err error) {
-	ch, err := channel.Open(c.dir, channel.Options{MaxBytes: c.maxBytes, MaxEvents: 20 * perPut})
+	if c.maxBytes < minMaxBytes {
+		return fmt.Errorf("--max-bytes must be at least %d", minMaxBytes)
+	}
+	ch, err := channel.Open(c.dir, channel.Options{MaxBytes: c.maxBytes, MaxEvents: maxBacklog})
 	if err != nil {
 		return err
 	}

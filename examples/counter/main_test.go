@@ -14,6 +14,7 @@ import (
 
 	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
+	"github.com/walchan/walchan/channel/control"
 	"github.com/walchan/walchan/internal/powercut"
 )
 
@@ -60,7 +61,7 @@ func parse(t *testing.T, lines []string) tally {
 // printed count is lost. It opens a copy, to leave recovery to the next process.
 func audit(t *testing.T, dir string, printed tally) (put uint64) {
 	scratch := filepath.Join(t.TempDir(), "copy")
-	must(t, os.RemoveAll(filepath.Join(dir, "control.sock"))) // which cannot be copied
+	must(t, os.RemoveAll(filepath.Join(dir, control.SocketName))) // which cannot be copied
 	must(t, os.CopyFS(scratch, os.DirFS(dir)))
 	ch, err := channel.Open(scratch, channel.Options{})
 	must(t, err)
@@ -100,7 +101,7 @@ func crashes(t *testing.T, dir string, rounds int, afterKill func()) {
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
 	start := func(events uint64, more ...string) *powercut.Child {
-		return powercut.Start(t, "counter", append(more, "--dir", dir, "--max-bytes", "524288", "--events", strconv.FormatUint(events, 10))...)
+		return powercut.Start(t, "counter", append(more, "--dir", dir, "--max-bytes", strconv.Itoa(minMaxBytes), "--events", strconv.FormatUint(events, 10))...)
 	}
 	var put uint64
 	for range rounds {
