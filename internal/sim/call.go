@@ -58,7 +58,7 @@ type Hook func(Call) error
 var (
 	// ErrIO is EIO, for a [Hook] to return.
 	ErrIO = errors.New("input/output error")
-	// ErrIgnore, from a [Hook], has a sync report success and do nothing.
+	// ErrIgnore is what a [Hook] returns to have a sync report success and do nothing.
 	ErrIgnore = errors.New("sync ignored")
 	// ErrMisuse is a call that some supported system refuses, or that would fault.
 	ErrMisuse = errors.New("call breaks the contract of package disk")

@@ -12,7 +12,7 @@ import (
 )
 
 // maxSteps is how many steps at one instant count as a spin.
-const maxSteps = 10_000
+const maxSteps = 1000
 
 // ErrSpin means that jobs keep asking to run at once.
 var ErrSpin = errors.New("background jobs never come to rest")
