@@ -19,6 +19,7 @@ import (
 
 	"github.com/walchan/walchan/checkpoint"
 	"github.com/walchan/walchan/internal/host"
+	"github.com/walchan/walchan/internal/sim"
 )
 
 const (
@@ -214,20 +215,20 @@ func TestSaveReplacesARegionLostSinceOpen(t *testing.T) {
 
 func TestEveryFlippedByteIsCaughtOrHarmless(t *testing.T) {
 	skipIfShort(t)
-	d := newMemDisk()
-	p := open(t, memDir, d.host())
+	d := sim.NewDisk(1)
+	p := open(t, simDir, hostOn(d))
 	save(t, p, older)
 	save(t, p, newer)
-	b := d.file("checkpoint.b").live
+	b := contentOf(t, d, "checkpoint.b")
 	for i := range b {
-		b[i] ^= 1 << (i % 8)
-		if p := open(t, memDir, d.host()); i < len(newer) || i >= len(b)-trailerSize {
+		setByte(t, d, "checkpoint.b", i, b[i]^1<<(i%8))
+		if p := open(t, simDir, hostOn(d)); i < len(newer) || i >= len(b)-trailerSize {
 			wantBody(t, p, older)
 			wantError(t, p.Regions()[1].Err, checkpoint.ErrInvalid)
 		} else {
 			wantBody(t, p, newer)
 		}
-		b[i] ^= 1 << (i % 8)
+		setByte(t, d, "checkpoint.b", i, b[i])
 	}
 }
 
@@ -244,19 +245,19 @@ func TestFutureVersionIsRefused(t *testing.T) {
 
 func TestFormatIsStable(t *testing.T) {
 	const wantTrailer = "0000b49376e2fa180900000000000000839206e38b931fb977616c63686b707401000000fd0d8bf8"
-	d := newMemDisk()
-	h := d.host()
+	d := sim.NewDisk(1)
+	h := hostOn(d)
 	h.Now = func() time.Time { return time.Unix(1_800_000_000, 0) }
-	save(t, open(t, memDir, h), []byte("123456789"))
+	save(t, open(t, simDir, h), []byte("123456789"))
 	want := make([]byte, startSize-trailerSize)
 	copy(want, "123456789")
-	if got := d.file("checkpoint.a").live; !bytes.HasPrefix(got, want) || hex.EncodeToString(got[len(want):]) != wantTrailer {
+	if got := contentOf(t, d, "checkpoint.a"); !bytes.HasPrefix(got, want) || hex.EncodeToString(got[len(want):]) != wantTrailer {
 		t.Errorf("the trailer is %x", got[len(got)-trailerSize:])
 	}
 }
 
 func TestNewestWinsWhateverTheClockSays(t *testing.T) {
-	h, now := newMemDisk().host(), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	h, now := hostOn(sim.NewDisk(1)), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	var previous time.Time
 	for i, c := range []struct {
 		clock    time.Time
@@ -266,24 +267,24 @@ func TestNewestWinsWhateverTheClockSays(t *testing.T) {
 		{time.Unix(0, 0), false}, {now.AddDate(1000, 0, 0), false}, {now.Add(time.Hour), true}, {now.AddDate(10, 0, 0), true}, {now, false},
 	} {
 		h.Now = func() time.Time { return c.clock }
-		r := save(t, open(t, memDir, h), body(i, 10))
+		r := save(t, open(t, simDir, h), body(i, 10))
 		if !r.Timestamp.After(previous) || r.Timestamp.Equal(c.clock) != c.believed {
 			t.Errorf("at %v, after %v: the timestamp is %v", c.clock, previous, r.Timestamp)
 		}
 		previous = r.Timestamp
-		wantBody(t, open(t, memDir, h), body(i, 10))
+		wantBody(t, open(t, simDir, h), body(i, 10))
 	}
 }
 
 func TestRejectedRegionIsOverwrittenAndOutdated(t *testing.T) {
 	for rejected := 1; rejected <= 2; rejected++ {
-		h := newMemDisk().host()
-		p := open(t, memDir, h)
+		h := hostOn(sim.NewDisk(1))
+		p := open(t, simDir, h)
 		save(t, p, older)
 		save(t, p, newer)
 
 		h.Now = func() time.Time { return time.Unix(1, 0) }
-		p = open(t, memDir, h)
+		p = open(t, simDir, h)
 		before := p.Regions()
 		for _, r := range before[:rejected] {
 			p.Reject(r, errCaller)
@@ -295,7 +296,7 @@ func TestRejectedRegionIsOverwrittenAndOutdated(t *testing.T) {
 		}
 		p.Reject(before[0], errCaller) // stale by now
 		wantBody(t, p, next)
-		wantBody(t, open(t, memDir, h), next)
+		wantBody(t, open(t, simDir, h), next)
 	}
 }
 

@@ -13,15 +13,16 @@ import (
 
 	"github.com/walchan/walchan/checkpoint"
 	"github.com/walchan/walchan/internal/disk"
+	"github.com/walchan/walchan/internal/sim"
 )
 
-// trial saves to a memDisk, and all along checks what a
-// power cut would leave: the last acknowledged body, or one attempted since.
+// trial saves to a simulated disk, and all along checks what a power cut would
+// leave: the last acknowledged body, or one attempted since.
 type trial struct {
 	t      *testing.T
 	fatalf func(format string, args ...any)
 	random *rand.Rand
-	disk   *memDisk
+	disk   *sim.Disk
 	pair   *checkpoint.Pair
 
 	calls        int
@@ -33,26 +34,32 @@ type trial struct {
 
 func newTrial(t *testing.T, fatalf func(string, ...any), seed uint64) *trial {
 	r := &trial{t: t, fatalf: fatalf, random: rand.New(rand.NewPCG(seed, 0)), fault: func(int) error { return nil }}
-	r.use(newMemDisk())
+	r.use(sim.NewDisk(seed))
 	r.reopen()
 	return r
 }
 
-func (r *trial) use(d *memDisk) {
+func (r *trial) use(d *sim.Disk) {
 	r.disk = d
-	d.before = func(op string) error {
-		if op == "sync" || op == "syncdir" || op == "truncate" {
+	var last sim.Op
+	var used int64
+	d.SetHook(func(c sim.Call) error {
+		if last == sim.Write && d.Usage().Bytes != used {
+			r.fatalf("call %d wrote to bytes that were not allocated", r.calls)
+		}
+		last, used = c.Op, d.Usage().Bytes
+		if c.Op.Syncs() || c.Op == sim.Truncate {
 			r.verify() // between these, the states that a cut can leave only add up
 		}
 		r.calls++
 		return r.fault(r.calls)
-	}
+	})
 }
 
 // reopen is a restart after kill -9, which keeps the page cache.
 func (r *trial) reopen() {
 	r.fault = func(int) error { return nil }
-	r.pair = open(r.t, memDir, r.disk.host())
+	r.pair = open(r.t, simDir, hostOn(r.disk))
 }
 
 func (r *trial) save(size int) error {
@@ -68,8 +75,8 @@ func (r *trial) save(size int) error {
 }
 
 func (r *trial) verify() {
-	r.disk.eachPowerCut(r.random, func(d *memDisk) {
-		got, err := open(r.t, memDir, d.host()).LoadBytes()
+	eachPowerCut(r.disk, r.random, func(d *sim.Disk) {
+		got, err := open(r.t, simDir, hostOn(d)).LoadBytes()
 		if err != nil && r.acknowledged {
 			r.fatalf("a power cut at call %d loses everything: %v", r.calls, err)
 		}
@@ -98,7 +105,7 @@ func TestEveryCallMayFail(t *testing.T) {
 		"grow":      {100, 200, 40_000},
 		"shrink":    {40_000, 100, 200},
 	} {
-		for _, fault := range []error{errIO, disk.ErrNoSpace} {
+		for _, fault := range []error{sim.ErrIO, disk.ErrNoSpace} {
 			for _, lasting := range []bool{false, true} {
 				t.Run(fmt.Sprintf("%s/%v/lasting=%v", name, fault, lasting), func(t *testing.T) {
 					for n := 1; failOneCall(t, sizes, n, lasting, fault); n++ {
@@ -142,7 +149,7 @@ func TestAnyHistoryKeepsTheLastSave(t *testing.T) {
 			faulty := rapid.Bool().Draw(rt, "faulty")
 			r.fault = func(int) error { return nil }
 			if faulty {
-				fault := rapid.SampledFrom([]error{errIO, disk.ErrNoSpace}).Draw(rt, "fault")
+				fault := rapid.SampledFrom([]error{sim.ErrIO, disk.ErrNoSpace}).Draw(rt, "fault")
 				r.failAt(rapid.IntRange(1, 24).Draw(rt, "call"), rapid.Bool().Draw(rt, "lasting"), fault)
 			}
 			if err := r.save(rapid.SampledFrom([]int{8, 600, 9000, 20_000, 70_000}).Draw(rt, "size")); err != nil && !faulty {
@@ -150,7 +157,7 @@ func TestAnyHistoryKeepsTheLastSave(t *testing.T) {
 			}
 			switch rapid.SampledFrom([]string{"carry on", "kill", "power cut"}).Draw(rt, "then") {
 			case "power cut":
-				r.use(r.disk.powerCut(r.random, 0.5, 0.75))
+				r.use(r.disk.PowerCut(r.random.Uint64(), sim.Mixed))
 				fallthrough
 			case "kill":
 				r.reopen()
@@ -160,39 +167,42 @@ func TestAnyHistoryKeepsTheLastSave(t *testing.T) {
 }
 
 func TestRegionWhoseSyncFailedIsNotOffered(t *testing.T) {
-	d := newMemDisk()
-	p := open(t, memDir, d.host())
+	d := sim.NewDisk(1)
+	p := open(t, simDir, hostOn(d))
 	save(t, p, older)
-	d.before = func(op string) error {
-		if op == "sync" {
-			return errIO
+	d.SetHook(func(c sim.Call) error {
+		if c.Op == sim.Sync {
+			return sim.ErrIO
 		}
 		return nil
-	}
-	wantError(t, errorOf(p.SaveBytes(newer)), errIO)
+	})
+	wantError(t, errorOf(p.SaveBytes(newer)), sim.ErrIO)
 	wantBody(t, p, older)
-	wantBody(t, open(t, memDir, d.host()), older)
+	wantBody(t, open(t, simDir, hostOn(d)), older)
 }
 
 func TestIOErrorIsNotDamage(t *testing.T) {
-	d := newMemDisk()
-	p := open(t, memDir, d.host())
+	d := sim.NewDisk(1)
+	p := open(t, simDir, hostOn(d))
 	save(t, p, older)
 	save(t, p, newer)
 	for name, call := range map[string]func() error{
-		"Open":      func() error { return errorOf(checkpoint.Open(memDir, checkpoint.Options{Host: d.host()})) },
+		"Open":      func() error { return errorOf(checkpoint.Open(simDir, checkpoint.Options{Host: hostOn(d)})) },
 		"LoadBytes": func() error { return errorOf(p.LoadBytes()) },
 		"Load":      func() error { return p.Load(p.Regions()[0], func(io.Reader) error { return nil }) },
 	} {
 		for n, left := 1, 0; left <= 0; n++ {
 			left = n
-			d.before = func(string) error {
+			d.SetHook(func(c sim.Call) error {
+				if c.Op == sim.Close { // of a file that was only read, which decides nothing
+					return nil
+				}
 				if left--; left == 0 {
-					return errIO
+					return sim.ErrIO
 				}
 				return nil
-			}
-			if err := call(); errors.Is(err, errIO) != (left <= 0) || errors.Is(err, checkpoint.ErrInvalid) {
+			})
+			if err := call(); errors.Is(err, sim.ErrIO) != (left <= 0) || errors.Is(err, checkpoint.ErrInvalid) {
 				t.Errorf("%s, failing call %d: %v", name, n, err)
 			}
 		}
@@ -202,43 +212,44 @@ func TestIOErrorIsNotDamage(t *testing.T) {
 
 func TestFullVolumeTakesABodyHalfAsLongAgain(t *testing.T) {
 	for _, size := range []int{100, 8192, 9000, 100_000} {
-		d := newMemDisk()
-		save(t, open(t, memDir, d.host()), body(0, size))
-		d.capacity = d.used()
-		p := open(t, memDir, d.host())
+		d := sim.NewDisk(1)
+		save(t, open(t, simDir, hostOn(d)), body(0, size))
+		d.SetCapacity(d.Usage().Bytes)
+		p := open(t, simDir, hostOn(d))
 		for i := range 3 {
 			save(t, p, body(i, size*3/2))
 		}
 
-		d.capacity += 50_000
+		full := d.Usage().Bytes
+		d.SetCapacity(full + 50_000)
 		wantError(t, errorOf(p.SaveBytes(body(9, 1<<20))), checkpoint.ErrNoSpace)
-		wantBothValid(t, open(t, memDir, d.host()))
+		wantBothValid(t, open(t, simDir, hostOn(d)))
 		_, err := p.Save(func(w io.Writer) error { return errorOf(io.CopyN(w, rand.NewChaCha8([32]byte{}), 1<<20)) })
 		wantError(t, err, checkpoint.ErrNoSpace)
-		wantBody(t, open(t, memDir, d.host()), body(2, size*3/2))
-		if free := d.capacity - d.used(); free != 50_000 {
-			t.Errorf("%d bytes: the failed saves left %d bytes free", size, free)
+		wantBody(t, open(t, simDir, hostOn(d)), body(2, size*3/2))
+		if kept := d.Usage().Bytes - full; kept != 0 {
+			t.Errorf("%d bytes: the failed saves kept %d bytes", size, kept)
 		}
 
-		d.capacity = d.used()
+		d.SetCapacity(d.Usage().Bytes)
 		save(t, p, body(3, size*3/2))
-		wantBothValid(t, open(t, memDir, d.host()))
+		wantBothValid(t, open(t, simDir, hostOn(d)))
 	}
 }
 
 func TestSaveCostsOneSyncAndTwoWritesOrSyncsAsItGoes(t *testing.T) {
 	skipIfShort(t)
-	d := newMemDisk()
-	p := open(t, memDir, d.host())
+	d := sim.NewDisk(1)
+	p := open(t, simDir, hostOn(d))
 	save(t, p, older)
-	calls, mostDirty := map[string]int{}, 0
-	d.before = func(op string) error {
-		calls[op]++
-		mostDirty = max(mostDirty, len(d.file("checkpoint.a").dirty)*sector)
+	calls, mostDirty := map[sim.Op]int{}, 0
+	d.SetHook(func(c sim.Call) error {
+		calls[c.Op]++
+		mostDirty = max(mostDirty, d.DirtyBytes())
 		return nil
-	}
+	})
 	save(t, p, newer)
-	if calls["sync"] != 1 || calls["write"] != 2 || calls["syncdir"]+calls["allocate"]+calls["truncate"] != 0 {
+	if calls[sim.Sync] != 1 || calls[sim.Write] != 2 || calls[sim.SyncDir]+calls[sim.Allocate]+calls[sim.Truncate] != 0 {
 		t.Errorf("a small save made the calls %v", calls)
 	}
 	save(t, p, body(0, 13<<20))
@@ -253,23 +264,23 @@ func TestSaveCostsOneSyncAndTwoWritesOrSyncsAsItGoes(t *testing.T) {
 // A body may hold anything, such as a copy of a region, whose trailer lands where
 // the file used to end or is about to.
 func TestBodyCannotPassForARegion(t *testing.T) {
-	other := newMemDisk()
-	save(t, open(t, memDir, other.host()), nil)
-	imitation := slices.Concat(other.file("checkpoint.a").live, make([]byte, 60_000))
+	other := sim.NewDisk(1)
+	save(t, open(t, simDir, hostOn(other)), nil)
+	imitation := slices.Concat(contentOf(t, other, "checkpoint.a"), make([]byte, 60_000))
 
 	r := newTrial(t, t.Fatalf, 1)
 	check(t, r.save(100))
 	check(t, r.save(100))
-	r.disk.before = func(string) error {
-		r.disk.eachPowerCut(r.random, func(d *memDisk) {
-			for _, region := range open(t, memDir, d.host()).Regions() {
+	r.disk.SetHook(func(sim.Call) error {
+		eachPowerCut(r.disk, r.random, func(d *sim.Disk) {
+			for _, region := range open(t, simDir, hostOn(d)).Regions() {
 				if region.Err == nil && region.Size == 0 {
 					t.Fatal("the imitation passed")
 				}
 			}
 		})
 		return nil
-	}
+	})
 	for _, b := range [][]byte{imitation, older, newer} {
 		save(t, r.pair, b)
 	}
@@ -282,7 +293,7 @@ func TestCrashInRemoveNeverLeavesOnlyTheOlder(t *testing.T) {
 	}
 	r.acknowledged = false // from here on, nothing at all is a right answer too
 	check(t, r.pair.Remove())
-	if len(r.disk.durableNames) != 0 {
-		t.Error("a power cut would bring a region back")
+	if left, err := r.disk.PowerCut(0, sim.LoseAll).List(simDir); err != nil || len(left) != 0 {
+		t.Errorf("a power cut would bring back %v, error %v", left, err)
 	}
 }

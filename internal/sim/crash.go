@@ -148,6 +148,19 @@ func (d *Disk) Unsynced() (unsynced bool) {
 	return unsynced
 }
 
+// DirtyBytes returns the size of the pages that a sync of every file would write.
+func (d *Disk) DirtyBytes() (total int) {
+	d.each(func(n *node) {
+		n.findStores()
+		for _, dirty := range n.dirty {
+			if dirty {
+				total += pageSize
+			}
+		}
+	})
+	return total
+}
+
 // WriteBack writes some dirty pages unasked, as a kernel does. A later power cut can
 // then leave a version between the last that was synced and the newest.
 func (d *Disk) WriteBack() {
