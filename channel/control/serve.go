@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/walchan/walchan/channel"
@@ -31,10 +32,14 @@ var sockets sync.Mutex
 // the server is closed. An idle server costs no wake-ups. It takes over the socket of any
 // earlier server, such as one that was killed.
 //
-// An error, such as [ErrPathTooLong], leaves the channel as it was, so an agent can log
-// it and carry on.
+// An error leaves the channel as it was, so an agent can log it and carry on. It may be
+// [ErrPathTooLong], or [channel.ErrFull] where even a socket needs free space, as on XFS.
+// A server that has started needs none.
 func Serve(ch *channel.Channel) (*Server, error) {
 	s, err := serve(ch)
+	if errors.Is(err, syscall.ENOSPC) {
+		err = fmt.Errorf("%w: %w", channel.ErrFull, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("serve channel %s: %w", ch.Dir(), err)
 	}

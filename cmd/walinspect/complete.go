@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/walchan/walchan/channel"
+	"github.com/walchan/walchan/cmd/walinspect/internal/show"
 )
 
 // completeArgs completes an argument by its name in the command's Use.
@@ -44,14 +45,14 @@ func completeFromStats(names func(channel.Stats) []string) cobra.CompletionFunc 
 
 func consumerNames(s channel.Stats) (names []string) {
 	for _, consumer := range s.Consumers {
-		names = append(names, consumer.Name)
+		names = append(names, show.Escape(consumer.Name))
 	}
 	return names
 }
 
 func viewNames(s channel.Stats) (names []string) {
 	for _, view := range s.Views {
-		names = append(names, view.Name)
+		names = append(names, show.Escape(view.Name))
 	}
 	return names
 }

@@ -39,7 +39,7 @@ type repaired struct {
 }
 
 func repair(c *call, opts replay.RepairOptions, execute bool) (err error) {
-	if err := checkOwner(c.dir); err != nil && execute {
+	if err := checkOwner(c.dir); err != nil { // even a plan makes the lock file if that is missing
 		return err
 	}
 	var stages stageProgress
