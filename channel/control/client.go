@@ -43,7 +43,7 @@ func (c client) Do(ctx context.Context, r Request) (Outcome, error) {
 		return Outcome{}, fmt.Errorf("%w: %w", channel.ErrInvalid, err)
 	}
 	var answer reply[Outcome]
-	if err := c.post(ctx, doRoute, body, decodeInto(&answer)); err != nil {
+	if err := c.post(ctx, doRoute, body, answer.decode); err != nil {
 		if r.Execute && !errors.Is(err, ErrNotServing) {
 			err = fmt.Errorf("%w: %w", channel.ErrOutcomeUnknown, err)
 		}
@@ -54,7 +54,7 @@ func (c client) Do(ctx context.Context, r Request) (Outcome, error) {
 
 func (c client) Stats(ctx context.Context) (channel.Stats, error) {
 	var answer reply[channel.Stats]
-	if err := c.post(ctx, statsRoute, nil, decodeInto(&answer)); err != nil {
+	if err := c.post(ctx, statsRoute, nil, answer.decode); err != nil {
 		return channel.Stats{}, err
 	}
 	return answer.unpack()
@@ -74,8 +74,8 @@ func (c client) Backup(ctx context.Context, w io.Writer) (backup.Summary, error)
 	return answer.unpack()
 }
 
-func decodeInto[T any](answer *reply[T]) func(*http.Response) error {
-	return func(response *http.Response) error { return json.NewDecoder(response.Body).Decode(answer) }
+func (r *reply[T]) decode(response *http.Response) error {
+	return json.NewDecoder(response.Body).Decode(r)
 }
 
 // post returns the errors of the exchange, and leaves the agent's own in the reply.

@@ -62,7 +62,7 @@ func newReply[T any](result T, err error) reply[T] {
 	return reply[T]{Error: remote}
 }
 
-func (r reply[T]) unpack() (T, error) {
+func (r *reply[T]) unpack() (T, error) {
 	if r.Error != nil {
 		return r.Result, r.Error
 	}

@@ -73,7 +73,7 @@ func dump(c *call, f dumpFlags) error {
 		before := d.next
 		err := c.read(func(ch *channel.Channel) error { return d.look(ctx, ch) })
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // an interrupt is how following ends
+			return nil // an interrupt is how following ends
 		} else if err != nil || d.max == 0 || !f.follow && d.next >= d.end {
 			return err
 		}

@@ -77,7 +77,13 @@ func parse(line []byte) (e channel.Event, err error) {
 	if !utf8.Valid(line) {
 		return e, errors.New("it is not UTF-8")
 	}
-	var r Event
+	var r struct {
+		Event
+		// The channel assigns these three anew, so their form does not matter.
+		Offset json.RawMessage `json:"offset"`
+		Time   json.RawMessage `json:"time"`
+		ID     json.RawMessage `json:"id"`
+	}
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&r); err != nil {
