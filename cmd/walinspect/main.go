@@ -27,6 +27,7 @@ var groups = []struct {
 		dumpCommand,
 		viewsCommand,
 		verifyCommand,
+		serveCommand,
 	}},
 	{"Changing (a plan, carried out only with --execute):", []func() *cobra.Command{
 		seekCommand,
