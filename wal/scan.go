@@ -18,7 +18,7 @@ type Tail struct {
 	Damage []DamageError
 
 	homeless bool     // no usable segment holds End
-	lastTag  Position // of any frame past End in End's segment, even a buried one
+	litter   Position // End's segment holds frames, live or buried, from End up to here
 	stale    Position // segments past End's that start below this hold frames
 }
 
@@ -136,16 +136,11 @@ func (d *Dir) endsUnharmed(at Position) (bool, error) {
 // survey reads all that lies past a bad frame, for marks and for frames to cut.
 func (t *Tail) survey(r *Reader) error {
 	home := r.span.Segment
-	t.Cut, t.lastTag, t.stale = 0, 0, 0
+	t.Cut, t.litter, t.stale = 0, 0, 0
 	for {
 		found, err := r.findTag(endless)
 		if err != nil || !found {
 			return err
-		}
-		if r.span.Segment == home {
-			t.lastTag = r.pos
-		} else {
-			t.stale = r.span.End()
 		}
 		if tag, _ := r.window(frameAlign, endless); le.Uint32(tag) == r.span.salt.tag(r.pos) {
 			t.Cut++
@@ -159,6 +154,11 @@ func (t *Tail) survey(r *Reader) error {
 			r.pos += frameAlign
 		default:
 			return err
+		}
+		if r.span.Segment == home {
+			t.litter = r.pos
+		} else {
+			t.stale = r.span.End()
 		}
 	}
 }

@@ -109,7 +109,7 @@ func (l *Log) adoptOrDiscard(segment Segment, t Tail) error {
 // and leaves the change in the cache alone, the next recovery makes it again.
 func (l *Log) rewrite(segment Segment, t Tail) (err error) {
 	s, err := l.inspect(segment.Start)
-	from, to := max(t.Synced, segment.firstFrame()), min(max(t.End, t.lastTag+frameAlign), s.readable)
+	from, to := max(t.Synced, segment.firstFrame()), min(max(t.End, t.litter), s.readable)
 	if err != nil || from >= to {
 		return err
 	}
