@@ -70,6 +70,7 @@ func agent(args []string) error {
 	runs.Go(func() error {
 		return worker.Run(context.Background(), must(ch.Consumer("c", channel.ConsumerOptions{})), handle, opts)
 	})
+	defer fmt.Println("stopped")
 	return errors.Join(runs.Wait(), ch.Close(), dead.Close())
 }
 

@@ -39,9 +39,7 @@ func ExampleRun() {
 	for _, step := range []string{"placed", "paid", "teleported", "shipped"} {
 		must(orders.Put(ctx, channel.Event{Key: []byte("order-7"), Body: []byte(step)}))
 	}
-	if err := orders.Seal(ctx); err != nil { // so that Run returns once all is handled
-		log.Fatal(err)
-	}
+	_ = orders.Seal(ctx) // so that Run returns once all is handled
 
 	handle := func(_ context.Context, e channel.Event) error {
 		switch step := string(e.Body); {

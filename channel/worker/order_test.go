@@ -72,8 +72,8 @@ func (m *model) begin(e channel.Event) fate {
 }
 
 func (m *model) setAside(offset int) bool {
-	for e := range m.f.dead.Events(context.Background(), channel.AtOldest()) {
-		if string(e.Body) == strconv.Itoa(offset) {
+	for e, err := range m.f.dead.Events(context.Background(), channel.AtOldest()) {
+		if err == nil && string(e.Body) == strconv.Itoa(offset) {
 			return true
 		}
 	}
