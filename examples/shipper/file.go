@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -19,8 +18,6 @@ const (
 	// checkSize is how many bytes before a position vouch for it.
 	checkSize = 1 << 10
 )
-
-var byteOrderMark = []byte("\ufeff")
 
 // position is how far a file has been stored. The size alone would miss a file that
 // was truncated and has grown again, or a new one that got a deleted one's id.
@@ -83,8 +80,9 @@ func (f *logFile) read(final bool) (lines [][]byte, next position, err error) {
 			at, n = position{}, min(f.size, readSize)
 			continue
 		}
+		format := formatOf(f)
 		text, atEnd := data[before:], at.Offset+n >= f.size
-		if end := wholeLines(text); end > 0 {
+		if end := format.wholeLines(text); end > 0 {
 			text = text[:end]
 		} else if !atEnd && n < maxLine {
 			n = min(2*n, maxLine, f.size-at.Offset)
@@ -94,31 +92,7 @@ func (f *logFile) read(final bool) (lines [][]byte, next position, err error) {
 		}
 		end := before + len(text)
 		next = position{Offset: at.Offset + int64(len(text)), Check: crc32.ChecksumIEEE(data[max(end-checkSize, 0):end])}
-		if at.Offset == 0 {
-			text = bytes.TrimPrefix(text, byteOrderMark)
-		}
-		return splitLines(text), next, nil
+		lines, err = format.split(text, at.Offset == 0)
+		return lines, next, err
 	}
-}
-
-// wholeLines returns the length of the lines that have their newline, maxLines at most.
-func wholeLines(text []byte) (end int) {
-	for range maxLines {
-		n := bytes.IndexByte(text[end:], '\n') + 1
-		if n == 0 {
-			break
-		}
-		end += n
-	}
-	return end
-}
-
-func splitLines(text []byte) (lines [][]byte) {
-	for line := range bytes.Lines(text) {
-		if whole, ok := bytes.CutSuffix(line, []byte("\n")); ok {
-			line = bytes.TrimSuffix(whole, []byte("\r"))
-		}
-		lines = append(lines, line)
-	}
-	return lines
 }

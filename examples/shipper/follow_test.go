@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
 )
@@ -87,15 +89,22 @@ func (r *rig) want(lines ...string) {
 }
 
 func TestLineEndsAndMarksAreNotContent(t *testing.T) {
-	for _, text := range []string{"a\n\n b\rc \n", "a\r\n\r\n b\rc \r\n", "\ufeffa\r\n\n b\rc \n"} {
+	const first = "Ā\u0a05Ā😀" // in UTF-16, two of its neighbouring bytes spell a newline
+	texts := []string{first + "\n\n b\rc \n", first + "\r\n\r\n b\rc \r\n", "\ufeff" + first + "\r\n\n b\rc \n"}
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(texts[1])
+		check(t, err)
+		texts = append(texts, text)
+	}
+	for _, text := range texts {
 		whole, trickled := newRig(t), newRig(t)
 		whole.write(text)
-		whole.want("a", "", " b\rc ")
+		whole.want(first, "", " b\rc ")
 		for i := range len(text) {
 			trickled.write(text[i : i+1])
 			check(t, trickled.step(t.Context(), trickled.now))
 		}
-		trickled.want("a", "", " b\rc ")
+		trickled.want(first, "", " b\rc ")
 	}
 }
 

@@ -129,13 +129,13 @@ func TestEveryLineArrivesThroughKillsAndOutages(t *testing.T) {
 	names, written, unwritten := []string{"a", "b"}, map[string]int{}, map[string]string{}
 	rotations := 0
 	write := func(name string, all bool) {
-		for range random.IntN(200) {
+		for range 10 + random.IntN(200) {
 			unwritten[name] += fmt.Sprintf("%s %d%s", name, written[name], []string{"\n", "\r\n"}[random.IntN(2)])
 			written[name]++
 		}
 		n, path := len(unwritten[name]), filepath.Join(logs, name)
 		if !all {
-			n = random.IntN(n + 1)
+			n -= random.IntN(30)
 		}
 		appendTo(t, path, unwritten[name][:n])
 		if unwritten[name] = unwritten[name][n:]; all {
@@ -145,13 +145,14 @@ func TestEveryLineArrivesThroughKillsAndOutages(t *testing.T) {
 	}
 	for round := range powercut.Kills(t, 50) {
 		state.Store([]int32{up, forgetful, up, down, down, failing, up}[round%7])
-		child, before := start(), sink.requests.Load()
+		before, child := sink.requests.Load(), start()
 		// Some kills come during start-up, and the rest once the shipper is posting.
-		for left := random.IntN(10); left >= 0; time.Sleep(time.Duration(random.IntN(2000)) * time.Microsecond) {
-			write(names[random.IntN(2)], random.IntN(40) == 0)
-			if round%5 == 4 || sink.requests.Load() > before {
-				left--
-			}
+		if write(names[round%2], false); round%5 != 4 {
+			eventually(t, "the shipper posts", func() bool { return sink.requests.Load() > before })
+		}
+		for range random.IntN(10) {
+			write(names[random.IntN(2)], random.IntN(15) == 0)
+			time.Sleep(time.Duration(random.IntN(2000)) * time.Microsecond)
 		}
 		child.Kill()
 	}
