@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -24,6 +25,31 @@ func TestKind04KillUnder16Writers(t *testing.T) {
 		l.check(l.committed)
 	}
 	t.Logf("%d kills, %d events acknowledged, none lost", rounds, l.events)
+}
+
+// A reader without the lock meets half-stored frames and recycled files. None is damage.
+func TestKind03LiveWriterIsNotDamage(t *testing.T) {
+	t.Parallel()
+	dir := newLedger(t, t.TempDir()).dir
+	child := powercut.Start(t, "traffic", dir, "5ms", "5")
+	var next uint64
+	for look := 0; look < 300; look += stride(5) {
+		child.Await(30 * look)
+		s := open(t, dir, channel.Options{ReadOnly: true})
+		if r := s.Recovery(); len(r.Damage) > 0 || len(r.Gaps) > 0 || s.next < next {
+			t.Fatalf("look %d finds %d events, after %d, and recovery is %+v", look, s.next, next, r)
+		}
+		next = s.next
+		for e, err := range s.Events(s.ctx, channel.AtOldest()) {
+			if _, reclaimed := errors.AsType[*channel.RangeError](err); !reclaimed {
+				must(t, err)
+				_, err = serialOf(e)
+				must(t, err)
+			}
+		}
+		s.close()
+	}
+	child.Kill()
 }
 
 func TestKind04PowerCutsOnVolume(t *testing.T) {

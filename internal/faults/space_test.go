@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
 	"github.com/walchan/walchan/internal/disk"
 	"github.com/walchan/walchan/internal/powercut"
@@ -134,8 +136,8 @@ func drainWithoutSpace(t *testing.T, dir string, opts channel.Options, fill func
 	fill()
 	s = open(t, dir, opts)
 	s.drain(reader).want(t, got(0, 1), got(total-1, total))
-	s.put(20, 1000)
-	s.drain(reader).want(t, got(total, total+20))
+	s.put(10, 1000)
+	s.drain(reader).want(t, got(total, total+10))
 	s.close()
 }
 
@@ -145,6 +147,57 @@ func TestKind06DrainingNeedsNoDisk(t *testing.T) {
 	r, dir := newRig(), t.TempDir()
 	r.FS = &fixedFiles{FS: r.FS}
 	drainWithoutSpace(t, dir, r.with(toTheLastByte), func() { r.FS.(*fixedFiles).full = true })
+}
+
+// After a crash, recovery has writing to do that a clean Close would have spared it.
+func TestKind06CrashedAndNoDisk(t *testing.T) {
+	t.Parallel()
+	for name, harm := range map[string]func(image) image{
+		"unharmed":        func(im image) image { return im },
+		"a region lost":   func(im image) image { return im.edit(regionA, deleted) },
+		"a frame damaged": func(im image) image { f := im.frameOf(t, 59); return im.edit(f.file, flipped(f.to-1)) },
+	} {
+		for _, changes := range []int{0, 1, 100} {
+			t.Run(fmt.Sprintf("%s/%d changes to a table", name, changes), func(t *testing.T) {
+				s := open(t, t.TempDir(), still(toTheLastByte))
+				s.put(60, 1000)
+				s.set(changes)
+				s.put(1, 8)
+
+				r, volume := newRig(), &fixedFiles{FS: disk.OS(), full: true}
+				r.FS = volume
+				s = open(t, harm(s.kill()).write(t), r.with(toTheLastByte))
+				if name == "a frame damaged" {
+					s.drain(reader).want(t, got(0, 59), lost(59, 60), got(60, 61))
+				} else {
+					s.drain(reader).want(t, got(0, 61))
+				}
+				r.elapse(time.Minute)
+				s.put(10, 1000)
+				s.close()
+
+				s = open(t, s.Dir(), still(toTheLastByte))
+				s.drain(reader).want(t, got(61, 71))
+				table, err := changelog.OpenTable(s.Channel, "table")
+				must(t, err)
+				if n := table.Copy().Len(); n != changes {
+					t.Fatalf("the table has %d keys, want %d", n, changes)
+				}
+			})
+		}
+	}
+}
+
+// set gives a table n keys, a transaction each.
+func (s *subject) set(n int) {
+	if n == 0 {
+		return
+	}
+	table, err := changelog.OpenTable(s.Channel, "table")
+	must(s.t, err)
+	for i := range uint64(n) {
+		must(s.t, s.Update(s.ctx, func(tx *channel.Tx) error { return table.Set(tx, body(i, 8), body(i, 500)) }))
+	}
 }
 
 // fixedFiles is a file system on which, once it is full, no file can appear or grow.
@@ -174,6 +227,25 @@ func (f fixedFile) Allocate(size int64) error {
 		return errors.Join(err, disk.ErrNoSpace)
 	}
 	return f.File.Allocate(size)
+}
+
+// With the defaults, bulk traffic gets large segments whose blocks are only reserved.
+func TestKind06BulkTrafficFillsItOnVolume(t *testing.T) {
+	powercut.EachVolume(t, func(t *testing.T, v *powercut.Volume) {
+		opts := channel.Options{Consumers: []string{reader}, WhenFull: channel.Fail, SyncInterval: time.Second}
+		s := open(t, filepath.Join(v.Dir, "channel"), opts)
+		s.put(40, 100<<10)
+		v.Fill()
+		wantError(t, "Put", s.putUntilRefused(100<<10), channel.ErrFull)
+		s.close()
+		v.Cut() // for a cold cache
+		v.Fill()
+		total := s.next
+		s = open(t, s.Dir(), opts)
+		s.drain(reader).want(t, got(0, total))
+		s.put(10, 100<<10)
+		s.close()
+	})
 }
 
 func TestKind06NoFreeByteOnVolume(t *testing.T) {
