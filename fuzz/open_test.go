@@ -13,6 +13,7 @@ import (
 	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
 	"github.com/walchan/walchan/internal/sim"
+	"github.com/walchan/walchan/replay"
 )
 
 // An edit is five bytes: a file, one of these, a place, and a value.
@@ -62,6 +63,26 @@ func (all files) mutate(edits []byte, fix bool) files {
 		mutated[name] = b
 	}
 	return mutated
+}
+
+// transactions returns the payloads of the main log's frames, as far as lengths lead.
+func (all files) transactions() (payloads [][]byte) {
+	for name, content := range all {
+		if strings.HasSuffix(name, ".seg") && !strings.HasPrefix(name, replay.ViewsDir) {
+			payloads = append(payloads, fixFrames(bytes.Clone(content))...)
+		}
+	}
+	return payloads
+}
+
+// forgedEnd returns the highest offset that a frame which is not genuine claims to reach.
+func (all files) forgedEnd(genuine [][]byte) (end uint64) {
+	for _, payload := range all.transactions() {
+		if tx, err := replay.DecodeTx(payload); err == nil && !slices.ContainsFunc(genuine, func(b []byte) bool { return bytes.Equal(b, payload) }) {
+			end = max(end, tx.End())
+		}
+	}
+	return end
 }
 
 func openChannel(m *sim.Machine, readOnly bool) (*channel.Channel, error) {
@@ -117,11 +138,13 @@ func FuzzOpen(f *testing.F) {
 			f.Add([]byte{byte(file), byte(kind), 90, 0, 1}, kind == xorByte)
 		}
 	}
+	genuine := all.transactions()
 	f.Fuzz(func(t *testing.T, edits []byte, fix bool) {
 		if !fix { // a compressed frame with a good checksum may claim up to MaxEncodedSize
 			limitAllocation(t, 64<<20)
 		}
-		m := all.mutate(edits, fix).boot(t)
+		mutated := all.mutate(edits, fix)
+		m := mutated.boot(t)
 		for _, readOnly := range []bool{true, false} {
 			ch, err := openChannel(m, readOnly)
 			if isAny(err, channel.ErrUnrecoverable, channel.ErrNotFound, channel.ErrForeign) || fix && errors.Is(err, channel.ErrVersion) {
@@ -134,7 +157,8 @@ func FuzzOpen(f *testing.F) {
 				}
 			}
 			readTable(t, ch, fix)
-			if !readOnly {
+			// A forged frame with a good checksum hides any later one whose offsets it claims.
+			if !readOnly && (!fix || mutated.forgedEnd(genuine) <= ch.Stats().Next) {
 				carryOn(t, m, ch, fix)
 			}
 			if err := ch.Close(); !fix {
