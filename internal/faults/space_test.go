@@ -172,6 +172,8 @@ func TestKind06CrashedAndNoDisk(t *testing.T) {
 				} else {
 					s.drain(reader).want(t, got(0, 61))
 				}
+				// No segment is freed until both regions are past it, and a lost one needs room.
+				volume.full = name != "a region lost"
 				r.elapse(time.Minute)
 				s.put(10, 1000)
 				s.close()
@@ -229,10 +231,10 @@ func (f fixedFile) Allocate(size int64) error {
 	return f.File.Allocate(size)
 }
 
-// With the defaults, bulk traffic gets large segments whose blocks are only reserved.
+// Bulk traffic gets segments whose blocks are only reserved.
 func TestKind06BulkTrafficFillsItOnVolume(t *testing.T) {
 	powercut.EachVolume(t, func(t *testing.T, v *powercut.Volume) {
-		opts := channel.Options{Consumers: []string{reader}, WhenFull: channel.Fail, SyncInterval: time.Second}
+		opts := channel.Options{Consumers: []string{reader}, WhenFull: channel.Fail, SyncInterval: time.Second, SegmentSize: 2 << 20}
 		s := open(t, filepath.Join(v.Dir, "channel"), opts)
 		s.put(40, 100<<10)
 		v.Fill()
