@@ -26,7 +26,7 @@ func (c *Channel) openStore(v *replay.View, readOnly bool) (*viewstore.Store, er
 	synced := v.Synced
 	c.mu.Unlock()
 	return viewstore.Open(filepath.Join(c.dir, v.Dir()), synced, viewstore.Options{
-		Log:         c.segments.ID(),
+		Log:         replay.ChangelogID(c.segments.ID(), v.ID),
 		SegmentSize: min(c.viewSegmentSize(), maxViewSegment),
 		ReadOnly:    readOnly,
 		Envelope:    c.envelope,

@@ -1,9 +1,12 @@
 package replay
 
 import (
+	"math"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/walchan/walchan/wal"
 )
 
 // Names within a channel's directory, and within a view's. A pair of regions adds
@@ -22,6 +25,12 @@ const viewSuffix = ".view"
 // dropped view's files from its namesake, whatever case the file system ignores.
 func (v *View) Dir() string {
 	return filepath.Join(ViewsDir, strconv.FormatUint(v.ID, 10)+"-"+v.Name+viewSuffix)
+}
+
+// ChangelogID returns the identity of a view's changelog. It differs from the main
+// log's and from every other view's, so that a misplaced segment is foreign.
+func ChangelogID(channel wal.ID, view uint64) wal.ID {
+	return wal.ID((uint64(channel)+view%(math.MaxUint32-1))%math.MaxUint32 + 1)
 }
 
 // ViewID returns the ID in the name of a view's directory.

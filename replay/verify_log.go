@@ -49,7 +49,11 @@ type logVisitor interface {
 }
 
 func (a *audit) openLog(dir string) (*wal.Dir, error) {
-	return wal.OpenDir(filepath.Join(a.dir, dir), wal.Options{ID: a.id, Host: a.host})
+	id := a.id
+	if view, ok := ViewID(filepath.Base(dir)); ok {
+		id = ChangelogID(id, view)
+	}
+	return wal.OpenDir(filepath.Join(a.dir, dir), wal.Options{ID: id, Host: a.host})
 }
 
 // checkLog reads all of a log that is known to be synced up to a position.

@@ -58,7 +58,7 @@ func (r *Reader) Next(keep *replay.Arena, upTo uint64) ([]byte, error) {
 }
 
 func (r *Reader) next(keep *replay.Arena, upTo uint64) ([]byte, error) {
-	if r.version >= r.limit.Next {
+	if r.version >= r.limit.Next || r.version%lookEvery == 0 {
 		if err := r.look(upTo); err != nil {
 			return nil, err
 		}
@@ -80,7 +80,6 @@ func (r *Reader) look(upTo uint64) error {
 	s.mu.Unlock()
 	switch {
 	case r.version < written.Next:
-		written.Next = min(written.Next, r.version+lookEvery)
 		err := r.cursor.Seek(r.version, replay.Stretch{From: s.segments.First(), To: written.End}, written.End)
 		if err == nil {
 			r.limit = written
