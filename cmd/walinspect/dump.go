@@ -98,7 +98,7 @@ func (d *dumper) look(ctx context.Context, ch *channel.Channel) error {
 		}
 	case s.ID != d.id:
 		return fmt.Errorf("%s now holds another channel", d.dir)
-	case d.follow:
+	case d.follow || s.Next < d.end: // a recovery may have cut what the first look saw
 		d.end = s.Next
 	}
 	if d.passReclaimed(s.Oldest); d.next >= d.end || d.max == 0 {

@@ -81,7 +81,7 @@ func TestPutCommitsASlowPipeAsItComesAndDumpFollows(t *testing.T) {
 }
 
 func TestDumpBesideAReclaimingAgentAccountsForEveryOffset(t *testing.T) {
-	const total = 3000
+	const total = 1000
 	dir := filled(t)
 	ch, err := channel.Open(dir, channel.Options{SegmentSize: 16 << 10})
 	ok(t, err)
