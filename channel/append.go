@@ -94,6 +94,7 @@ func (c *Channel) afterTrim(before replay.Tally) {
 	if n := c.state.Dropped - before.Dropped; n > 0 {
 		c.announce(Dropped{From: gone.From, To: gone.To, Count: n})
 		c.wakeReaders() // they may have finished
+		c.wakePuts()
 	}
 	if len(c.state.Index) != before.Segments {
 		c.reclaimWithin(0)
