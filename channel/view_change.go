@@ -247,7 +247,7 @@ func (a *Attachment) Snapshot(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(a.ctx, cancel)()
-	began := c.host.Now()
+	began, first := c.host.Now(), a.store.First()
 	done := Snapshotted{View: a.stored.Name}
 	done.Size, done.Err = a.store.Snapshot(ctx, func() (viewstore.Frozen, error) {
 		frozen := a.freeze()
@@ -257,9 +257,11 @@ func (a *Attachment) Snapshot(ctx context.Context) error {
 	done.Duration = max(c.host.Now().Sub(began), 0)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if a.store.First() != first { // otherwise an Update that snapshots for room would wake itself
+		c.wakePuts()
+	}
 	if a.Err() == nil {
 		c.notify(done)
-		c.wakePuts()
 	} else if done.Err != nil {
 		return a.Err()
 	}

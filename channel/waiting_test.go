@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
 )
 
@@ -20,4 +21,30 @@ func TestExpiryWakesAPutThatWaitsForMaxEvents(t *testing.T) {
 	put(t, ch, 5, 10)
 	_, err := ch.Put(patient(t), channel.Event{})
 	must(t, err)
+}
+
+func TestUpdateSleepsWhileAFeedHoldsItsRoom(t *testing.T) {
+	ch := open(t, t.TempDir(), channel.Options{MaxBytes: 256 << 10})
+	table, err := changelog.OpenTable(ch, "t")
+	must(t, err)
+	runs := 0
+	set := func(tx *channel.Tx) error {
+		runs++
+		return table.Set(tx, nil, make([]byte, 4000))
+	}
+	must(t, ch.Update(ctx, set))
+	for range table.Changes(ctx, 0) {
+		for err == nil {
+			brief, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
+			runs = 0
+			err = ch.Update(brief, set)
+			cancel()
+		}
+		break
+	}
+	wantErr(t, err, context.DeadlineExceeded)
+	if runs > 10 {
+		t.Fatalf("the function ran %d times while nothing was freed", runs)
+	}
+	must(t, ch.Update(patient(t), set))
 }

@@ -31,10 +31,24 @@ func (s *Store) SnapshotDue(least int64) bool {
 	return s.sinceSave >= max(least, s.saveSize)
 }
 
-// SnapshotWouldTrim reports whether the changelog has a full segment to give back.
+// SnapshotWouldTrim reports whether the changelog has a full segment that no reader needs.
 func (s *Store) SnapshotWouldTrim() bool {
 	segments := s.segments.Segments()
-	return len(segments) > 0 && segments[0].End() <= s.log.End()
+	at, err := s.position(s.neededFrom(s.Version()))
+	return err == nil && len(segments) > 0 && segments[0].End() <= at
+}
+
+// First returns where the changelog starts.
+func (s *Store) First() wal.Position { return s.segments.First() }
+
+// neededFrom lowers a version to the oldest that a reader needs.
+func (s *Store) neededFrom(version uint64) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, needed := range s.readers {
+		version = min(version, needed)
+	}
+	return version
 }
 
 // Frozen is a view's state at one version.
