@@ -52,8 +52,8 @@ type Channel struct {
 	done     chan struct{}  // closed when Close begins
 	cursors  sync.Pool      // of *replay.Cursor, for reads without a consumer
 
-	viewsMu   sync.Mutex // attaching, dropping and saving views
 	turn      *turn      // one Update function at a time
+	viewsTurn *turn      // attaching, dropping and saving views
 	adminMu   sync.Mutex // a logged setting and its checkpoint
 	reclaimMu sync.Mutex
 	saveMu    sync.Mutex // one checkpoint at a time

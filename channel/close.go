@@ -55,8 +55,8 @@ func (c *Channel) stopJobs() {
 // release gives back whatever Open has acquired. It first waits out any caller that
 // is still changing files, since the next owner may start as soon as it returns.
 func (c *Channel) release() (err error) {
-	c.viewsMu.Lock()
-	defer c.viewsMu.Unlock()
+	_ = c.viewsTurn.take(context.Background(), nil) // nothing can cut this short
+	defer c.viewsTurn.give()
 	c.stopJobs()
 	c.reclaimMu.Lock()
 	defer c.reclaimMu.Unlock()

@@ -47,7 +47,7 @@ func newChannel(dir string, opts Options) (*Channel, error) {
 		return nil, err
 	}
 	c := &Channel{
-		dir: dir, opts: opts.withDefaults(), done: make(chan struct{}), turn: newTurn(),
+		dir: dir, opts: opts.withDefaults(), done: make(chan struct{}), turn: newTurn(), viewsTurn: newTurn(),
 		readers: map[uint64]*reader{}, pins: map[*pin]struct{}{},
 	}
 	c.host = c.opts.Host

@@ -20,8 +20,10 @@ import (
 // Producers and consumers carry on. What is yet to be copied is not reclaimed, and
 // attaching a view, dropping one and Close wait for emit to return.
 func (c *Channel) Savepoint(ctx context.Context, emit func(name string, size int64, content io.Reader) error) error {
-	c.viewsMu.Lock()
-	defer c.viewsMu.Unlock()
+	if err := c.viewsTurn.take(ctx, c.done); err != nil {
+		return err
+	}
+	defer c.viewsTurn.give()
 	if err := c.checkWritable(ctx); err != nil {
 		return err
 	}

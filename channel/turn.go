@@ -22,9 +22,13 @@ const (
 
 func newTurn() *turn { return &turn{freed: make(chan struct{}, 1)} }
 
+func (t *turn) try() bool {
+	return t.state.Load() == turnFree && t.state.CompareAndSwap(turnFree, turnTaken)
+}
+
 func (t *turn) take(ctx context.Context, closed <-chan struct{}) error {
 	for range turnSpins {
-		if t.state.Load() == turnFree && t.state.CompareAndSwap(turnFree, turnTaken) {
+		if t.try() {
 			return nil
 		}
 	}
@@ -43,6 +47,16 @@ func (t *turn) take(ctx context.Context, closed <-chan struct{}) error {
 func (t *turn) give() {
 	if t.state.Swap(turnFree) == turnWanted {
 		signal(t.freed)
+	}
+}
+
+// takeBoth never waits for one turn while it has the other.
+func takeBoth(ctx context.Context, closed <-chan struct{}, a, b *turn) error {
+	for ; ; a, b = b, a {
+		if err := a.take(ctx, closed); err != nil || b.try() {
+			return err
+		}
+		a.give()
 	}
 }
 

@@ -89,8 +89,10 @@ func (c *Channel) Attach(ctx context.Context, name string, v View) (*Attachment,
 	if err := errors.Join(checkName("view", name), checkName("kind", v.Kind())); err != nil {
 		return nil, err
 	}
-	c.viewsMu.Lock()
-	defer c.viewsMu.Unlock()
+	if err := c.viewsTurn.take(ctx, c.done); err != nil {
+		return nil, err
+	}
+	defer c.viewsTurn.give()
 	a, err := c.attach(ctx, name, v)
 	if err != nil {
 		return nil, fmt.Errorf("view %q: %w", name, asFull(err))
@@ -152,11 +154,11 @@ func (c *Channel) findOrCreateView(ctx context.Context, name, kind string) (stor
 // DropView deletes a view and its files. If it is attached, that ends with
 // [ErrNotFound]. An Update function must not call it.
 func (c *Channel) DropView(ctx context.Context, name string) error {
-	c.viewsMu.Lock()
-	defer c.viewsMu.Unlock()
-	if err := c.turn.take(ctx, c.done); err != nil {
+	// An Update function may attach a view, and must not wait for a savepoint.
+	if err := takeBoth(ctx, c.done, c.turn, c.viewsTurn); err != nil {
 		return err
 	}
+	defer c.viewsTurn.give()
 	defer c.turn.give()
 	var stored *replay.View
 	err := c.administerView(ctx, name, func(v *replay.View) replay.Op {
@@ -178,8 +180,10 @@ func (c *Channel) DropView(ctx context.Context, name string) error {
 // AcceptLoss lets a view that refuses to attach with [ErrViewDamaged] do so, without
 // the changes that are lost. It does nothing to a view that is attached.
 func (c *Channel) AcceptLoss(ctx context.Context, name string) error {
-	c.viewsMu.Lock()
-	defer c.viewsMu.Unlock()
+	if err := c.viewsTurn.take(ctx, c.done); err != nil {
+		return err
+	}
+	defer c.viewsTurn.give()
 	if c.holds(func() bool { return c.writable() == nil && c.attachmentOf(c.state.ViewNamed(name)) != nil }) {
 		return nil
 	}

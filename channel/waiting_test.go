@@ -2,6 +2,7 @@ package channel_test
 
 import (
 	"context"
+	"io"
 	"testing"
 	"time"
 
@@ -47,4 +48,27 @@ func TestUpdateSleepsWhileAFeedHoldsItsRoom(t *testing.T) {
 		t.Fatalf("the function ran %d times while nothing was freed", runs)
 	}
 	must(t, ch.Update(patient(t), set))
+}
+
+func TestUpdateCanAttachAViewWhileAnotherIsDropped(t *testing.T) {
+	ch := open(t, t.TempDir(), channel.Options{})
+	_, err := changelog.OpenTable(ch, "old")
+	must(t, err)
+	dropped := make(chan error, 1)
+	must(t, ch.Update(ctx, func(*channel.Tx) error {
+		go func() { dropped <- ch.DropView(patient(t), "old") }()
+		time.Sleep(20 * time.Millisecond) // for DropView to start waiting
+		_, err := changelog.OpenTable(ch, "new")
+		return err
+	}))
+	must(t, <-dropped)
+}
+
+func TestContextEndsAWaitForASavepoint(t *testing.T) {
+	ch := open(t, t.TempDir(), channel.Options{})
+	wantErr(t, ch.Savepoint(ctx, func(string, int64, io.Reader) error {
+		brief, cancel := context.WithTimeout(ctx, time.Millisecond)
+		defer cancel()
+		return ch.DropView(brief, "t")
+	}), context.DeadlineExceeded)
 }
