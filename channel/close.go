@@ -34,13 +34,16 @@ func (c *Channel) finishWriting(ctx context.Context) error {
 	c.adminMu.Lock() // a setting that is logged gets its checkpoint
 	defer c.adminMu.Unlock()
 	c.noteBackground(c.tidy(ctx))
+	c.saveMu.Lock() // a checkpoint under way has cleared dirty, and may yet fail
+	defer c.saveMu.Unlock()
+	defer func() { c.checkpoints.stopped = true }()
 	c.mu.Lock()
 	dirty, failed := c.checkpoints.dirty, c.failed
 	c.mu.Unlock()
 	if failed != nil || !dirty {
 		return failed
 	}
-	return c.checkpoint(ctx)
+	return c.save(ctx)
 }
 
 func (c *Channel) stopJobs() {

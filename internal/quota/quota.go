@@ -43,7 +43,11 @@ func (m *Meter) Used() (int64, error) {
 }
 
 // Recount has the next Used count afresh, for when files were changed by others.
-func (m *Meter) Recount() { m.counted.Store(false) }
+func (m *Meter) Recount() {
+	m.mu.Lock() // a count under way may have seen the files as they were
+	defer m.mu.Unlock()
+	m.counted.Store(false)
+}
 
 func (m *Meter) countOnce() error {
 	if m.counted.Load() {
@@ -165,7 +169,7 @@ func (f *meteredFile) resize(size int64, change func(int64) error) error {
 	err = change(size)
 	after, sizeErr := f.Size()
 	if sizeErr != nil {
-		m.Recount()
+		m.counted.Store(false)
 	}
 	m.used.Add(after - before)
 	return err
