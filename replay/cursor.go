@@ -12,6 +12,9 @@ import (
 // bisectUntil is the stretch of log that is quicker to read than to search.
 const bisectUntil = 32 << 10
 
+// markEvery bounds the events to pass over on a jump within a transaction, as after a nack.
+const markEvery = 64
+
 // inMemory stands for the position of a transaction that was loaded.
 const inMemory wal.Position = 1
 
@@ -30,10 +33,9 @@ type Cursor struct {
 	time   time.Time
 	events []byte // the rest of tx's events, from offset at
 	at     uint64
-	undo   []byte // those two before the last Read, since a full batch gives some back
-	undoAt uint64
-	opened bool   // events is set
-	plain  []byte // tx's events, if they had to be unwrapped
+	marks  [][]byte // tx's events from each markEvery-th on, as far as has been needed
+	opened bool     // events is set
+	plain  []byte   // tx's events, if they had to be unwrapped
 }
 
 // NewCursor returns a cursor that reads nothing until [Cursor.Seek]. The envelope
@@ -52,10 +54,6 @@ func (c *Cursor) Seek(offset uint64, in Stretch, end wal.Position) error {
 	c.offset = offset
 	if c.txAt > inMemory && c.tx.First <= offset {
 		if offset < c.tx.End() {
-			if offset < c.at && offset >= c.undoAt {
-				c.events, c.at = c.undo, c.undoAt
-			}
-			c.opened = c.opened && c.at <= offset
 			return nil
 		}
 		if here := c.frames.Position(); here >= in.From {
@@ -180,7 +178,6 @@ func (c *Cursor) Read(events []Event, keep *Arena, limit Bound) (n int, size int
 		c.opened = false
 		return 0, 0, c.gapUpTo(min(c.tx.End(), limit.Next))
 	}
-	c.undo, c.undoAt = c.events, c.at
 	c.events = c.events[len(raw)-len(rest):]
 	c.offset += uint64(n)
 	c.at = c.offset
@@ -219,10 +216,23 @@ func (c *Cursor) open(limit Bound) error {
 			}
 			c.events = c.plain // empty, and so a gap, if it is malformed
 		}
-		c.opened, c.undo, c.undoAt = true, c.events, c.at
+		clear(c.marks)
+		c.opened, c.marks = true, append(c.marks[:0], c.events)
 	}
-	for ; c.at < c.offset && len(c.events) > 0; c.at++ {
-		_, _, c.events, _ = splitEvent(c.events)
+	if c.offset < c.at || c.offset > c.at+markEvery {
+		mark := int((c.offset - c.tx.First) / markEvery)
+		for len(c.marks) <= mark {
+			c.marks = append(c.marks, skipEvents(c.marks[len(c.marks)-1], markEvery))
+		}
+		c.events, c.at = c.marks[mark], c.tx.First+uint64(mark)*markEvery
 	}
+	c.events, c.at = skipEvents(c.events, c.offset-c.at), c.offset
 	return nil
+}
+
+func skipEvents(events []byte, n uint64) []byte {
+	for ; n > 0 && len(events) > 0; n-- {
+		_, _, events, _ = splitEvent(events)
+	}
+	return events
 }
