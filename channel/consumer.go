@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -44,19 +45,20 @@ type reader struct {
 	stored *replay.Consumer
 	wake   chan struct{}
 
-	// Whoever has the turn fills a batch, and owns these.
+	// Whoever has the turn fills a batch, uses the cursor, and owns eventSize.
 	turn      *turn
-	cursor    *replay.Cursor
 	eventSize int // recently
 
 	// ch.mu guards the rest.
-	taken   spans.Set      // acknowledged, or held by a batch
-	nacks   map[uint64]int // by offset, until it is acknowledged
-	epoch   uint64         // rises with each seek
-	deleted bool
-	asleep  bool
-	spare   *Batch // for Borrow
-	oldest  agedOffset
+	taken     spans.Set      // acknowledged, or held by a batch
+	nacks     map[uint64]int // by offset, until it is acknowledged
+	mostNacks int            // that the map has held
+	cursor    *replay.Cursor
+	epoch     uint64 // rises with each seek
+	deleted   bool
+	asleep    bool
+	spare     *Batch // for Borrow
+	oldest    agedOffset
 }
 
 // Consumer returns the consumer with a name, and creates it if need be.
@@ -221,6 +223,10 @@ func (r *reader) ackRange(ops replay.Ops, s spans.Span) (replay.Ops, error) {
 // retire notes that offsets will not be delivered again.
 func (r *reader) retire(s spans.Span) {
 	r.taken.Add(s)
+	// A map never shrinks, and a loop over one takes as long as when it was full.
+	if r.mostNacks = max(r.mostNacks, len(r.nacks)); r.mostNacks > 8*len(r.nacks)+64 {
+		r.nacks, r.mostNacks = maps.Collect(maps.All(r.nacks)), 0
+	}
 	if uint64(len(r.nacks)) > s.Len() {
 		for offset := s.From; offset < s.To; offset++ {
 			delete(r.nacks, offset)
@@ -253,6 +259,13 @@ func (r *reader) fence(deleted bool) {
 	r.taken, r.nacks, r.deleted = r.stored.Acked.Clone(), nil, deleted
 	if deleted {
 		delete(r.ch.readers, r.stored.ID)
+	}
+}
+
+// rest lets go of the buffers of a consumer that has nothing to read.
+func (r *reader) rest() {
+	if r.taken.Low() >= r.ch.committed.Next {
+		r.cursor, r.spare = nil, nil
 	}
 }
 

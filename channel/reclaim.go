@@ -255,6 +255,10 @@ func (c *Channel) idleStep() {
 	busy := c.upkeep.idleAt != c.appended.End
 	if busy {
 		c.watchForIdle()
+	} else {
+		for _, r := range c.readers {
+			r.rest()
+		}
 	}
 	c.mu.Unlock()
 	if busy {

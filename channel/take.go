@@ -60,6 +60,7 @@ type lease struct {
 	holeEnd uint64 // where the free run that it is the start of ends
 	in      replay.Stretch
 	limit   replay.Bound
+	cursor  *replay.Cursor
 }
 
 // fill reads events into an empty batch. It holds the channel's lock only to lease
@@ -128,7 +129,10 @@ func (c *Consumer) lease(ctx context.Context, b *Batch, limit int) (l lease, don
 	}
 	if l.holeEnd = min(hole.To, ch.committed.Next); hole.From < l.holeEnd {
 		l.Span = spans.Span{From: hole.From, To: hole.From + min(l.holeEnd-hole.From, uint64(limit-len(b.events)))}
-		l.in, l.limit = ch.locate(l.From), ch.committed
+		if c.cursor == nil {
+			c.cursor = replay.NewCursor(ch.segments, ch.envelope)
+		}
+		l.in, l.limit, l.cursor = ch.locate(l.From), ch.committed, c.cursor
 		c.taken.Add(l.Span)
 		return l, false, nil
 	}
@@ -156,12 +160,9 @@ func (c *Consumer) sleep(ctx context.Context, linger <-chan time.Time) (timedOut
 
 // read adds a lease's events to a batch, and reports whether that is now done.
 func (c *Consumer) read(ctx context.Context, b *Batch, l lease) (done bool, err error) {
-	if c.cursor == nil {
-		c.cursor = replay.NewCursor(c.ch.segments, c.ch.envelope)
-	}
 	had := len(b.events)
-	if err = c.cursor.Seek(l.From, l.in, l.limit.End); err == nil {
-		done, err = b.readEvents(c.cursor, l, c.opts.MaxBatchBytes)
+	if err = l.cursor.Seek(l.From, l.in, l.limit.End); err == nil {
+		done, err = b.readEvents(l, c.opts.MaxBatchBytes)
 	}
 	got := spans.Span{From: l.From, To: l.From + uint64(len(b.events)-had)}
 	current := c.keep(b, l, got)
@@ -174,11 +175,11 @@ func (c *Consumer) read(ctx context.Context, b *Batch, l lease) (done bool, err 
 	return done, err
 }
 
-func (b *Batch) readEvents(cursor *replay.Cursor, l lease, maxBytes int64) (full bool, err error) {
-	for cursor.Offset() < l.To && b.size < maxBytes {
-		had, want := len(b.events), int(min(l.To-cursor.Offset(), maxGuess))
+func (b *Batch) readEvents(l lease, maxBytes int64) (full bool, err error) {
+	for l.cursor.Offset() < l.To && b.size < maxBytes {
+		had, want := len(b.events), int(min(l.To-l.cursor.Offset(), maxGuess))
 		b.events = slices.Grow(b.events, want)
-		n, size, err := cursor.Read(b.events[had:had+want], &b.arena, l.limit)
+		n, size, err := l.cursor.Read(b.events[had:had+want], &b.arena, l.limit)
 		if err != nil {
 			return false, err
 		}
