@@ -45,6 +45,7 @@ type Channel struct {
 	meter    *quota.Meter
 	budget   atomic.Pointer[budget]
 	lending  atomic.Bool // see budget.forLog; the turn's holder sets it
+	saving   atomic.Bool // a savepoint holds the views' files; it is set in a turn
 	run      uint64
 	recovery Recovery
 	replayed replay.Stretch // what recovery read

@@ -18,12 +18,16 @@ import (
 // stays so. Package backup makes a stream of it.
 //
 // Producers and consumers carry on. What is yet to be copied is not reclaimed, and
-// attaching a view, dropping one and Close wait for emit to return.
+// attaching a view, dropping one and Close wait for emit to return. Nor is a view's
+// changelog trimmed, so under [Options.MaxBytes] changes may find the channel full.
 func (c *Channel) Savepoint(ctx context.Context, emit func(name string, size int64, content io.Reader) error) error {
-	if err := c.viewsTurn.take(ctx, c.done); err != nil {
+	if err := takeBoth(ctx, c.done, c.turn, c.viewsTurn); err != nil {
 		return err
 	}
 	defer c.viewsTurn.give()
+	c.saving.Store(true)
+	defer c.saving.Store(false)
+	c.turn.give()
 	if err := c.checkWritable(ctx); err != nil {
 		return err
 	}

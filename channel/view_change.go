@@ -117,6 +117,8 @@ func (c *Channel) admitChanges(changes []viewChanges) error {
 	return nil
 }
 
+var errSaving = fmt.Errorf("%w until a savepoint ends", wal.ErrNoSpace)
+
 // secure sees to it that the changelog can take n more bytes.
 func (a *Attachment) secure(ctx context.Context, n int) error {
 	c := a.ch
@@ -126,6 +128,9 @@ func (a *Attachment) secure(ctx context.Context, n int) error {
 	}
 	// A changelog that outran its snapshots would take the room that they need.
 	if limit > 0 && a.store.SnapshotDue(viewShare(limit)) {
+		if c.saving.Load() { // wait outside the turn
+			return &fullError{cause: errSaving}
+		}
 		if err := a.snapshotInRoom(ctx); err != nil && !lacksSpace(err) {
 			return err
 		}
@@ -142,7 +147,7 @@ func (a *Attachment) secure(ctx context.Context, n int) error {
 		}
 		err := c.withSpares(func() error { return a.store.MakeRoom(ctx, n) })
 		// Two snapshots free all of the changelog but its end.
-		for i := 0; i < 2 && lacksSpace(err) && a.store.SnapshotWouldTrim(); i++ {
+		for i := 0; i < 2 && lacksSpace(err) && !c.saving.Load() && a.store.SnapshotWouldTrim(); i++ {
 			if err = a.Snapshot(ctx); err == nil {
 				err = a.store.MakeRoom(ctx, n)
 			}

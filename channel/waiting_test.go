@@ -72,3 +72,17 @@ func TestContextEndsAWaitForASavepoint(t *testing.T) {
 		return ch.DropView(brief, "t")
 	}), context.DeadlineExceeded)
 }
+
+func TestUpdateDoesNotWaitForASavepointInItsTurn(t *testing.T) {
+	ch := open(t, t.TempDir(), channel.Options{MaxBytes: 256 << 10, WhenFull: channel.Fail})
+	table, err := changelog.OpenTable(ch, "t")
+	must(t, err)
+	set := func(tx *channel.Tx) error { return table.Set(tx, nil, make([]byte, 4000)) }
+	wantErr(t, ch.Savepoint(ctx, func(string, int64, io.Reader) (err error) {
+		for err == nil {
+			err = ch.Update(ctx, set)
+		}
+		return err
+	}), channel.ErrFull)
+	must(t, ch.Update(ctx, set))
+}
