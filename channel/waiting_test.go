@@ -34,7 +34,7 @@ func TestUpdateSleepsWhileAFeedHoldsItsRoom(t *testing.T) {
 		return table.Set(tx, nil, make([]byte, 4000))
 	}
 	must(t, ch.Update(ctx, set))
-	for range table.Changes(ctx, 0) {
+	for _, err = range table.Changes(ctx, 0) {
 		for err == nil {
 			brief, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
 			runs = 0
