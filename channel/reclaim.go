@@ -161,7 +161,7 @@ func (c *Channel) trim(ctx context.Context, below func() uint64) error {
 	if err := c.log.Sync(ctx, end); err != nil {
 		return err
 	}
-	if err := c.checkpointPast(ctx, floor); err != nil {
+	if floor, err = c.checkpointPast(ctx, floor); err != nil {
 		return err
 	}
 	err = c.log.Trim(floor)
@@ -185,16 +185,22 @@ func (c *Channel) segmentFloor() (floor wal.Position) {
 	return floor
 }
 
-// checkpointPast moves both regions to a position, or further.
-func (c *Channel) checkpointPast(ctx context.Context, floor wal.Position) error {
+// checkpointPast moves both regions to a position, or further, and returns how far
+// that lets the log be trimmed.
+func (c *Channel) checkpointPast(ctx context.Context, floor wal.Position) (wal.Position, error) {
 	c.saveMu.Lock()
 	defer c.saveMu.Unlock()
 	for c.holds(func() bool { return c.checkpoints.saved[1] < floor }) {
-		if err := c.save(ctx); err != nil {
-			return err
+		err := c.save(ctx)
+		// A region that is lost needs no segment, and only a trim can make room for it.
+		if regions := c.regions.Regions(); lacksSpace(err) && regions[1].Err != nil {
+			only, err := replay.ReadCheckpoint(c.regions, regions[0])
+			return min(floor, only.Position), err
+		} else if err != nil {
+			return 0, err
 		}
 	}
-	return nil
+	return floor, nil
 }
 
 // freeSome gives up the least that frees any disk: what is unneeded, else retention's

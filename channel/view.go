@@ -136,7 +136,7 @@ func (c *Channel) findOrCreateView(ctx context.Context, name, kind string) (stor
 	case stored == nil:
 	case c.attachmentOf(stored) != nil:
 		err = ErrAttached
-	case stored.Kind != kind:
+	case stored.Kind != kind && stored.Kind != "": // a repair that finds a view by its directory cannot know its kind
 		err = fmt.Errorf("%w: it is of kind %q, not %q", ErrInvalid, stored.Kind, kind)
 	}
 	c.mu.Unlock()

@@ -33,7 +33,7 @@ func TestKind14OrderAndRegionHold(t *testing.T) {
 				s.kill().replace(t, dir)
 			}
 			s := open(t, dir, r.with(withReader))
-			for i, e := range s.take(10*len(readings)).Events {
+			for i, e := range s.take(10 * len(readings)).Events {
 				if e.Offset != uint64(i) || !e.Time.Equal(readings[i/10]) || s.Recovery().Replayed != 0 {
 					t.Fatalf("event %d has offset %d and time %v, want %v; recovery is %+v", i, e.Offset, e.Time, readings[i/10], s.Recovery())
 				}

@@ -153,9 +153,10 @@ func TestKind06DrainingNeedsNoDisk(t *testing.T) {
 func TestKind06CrashedAndNoDisk(t *testing.T) {
 	t.Parallel()
 	for name, harm := range map[string]func(image) image{
-		"unharmed":        func(im image) image { return im },
-		"a region lost":   func(im image) image { return im.edit(regionA, deleted) },
-		"a frame damaged": func(im image) image { f := im.frameOf(t, 59); return im.edit(f.file, flipped(f.to-1)) },
+		"unharmed":             func(im image) image { return im },
+		"a region lost":        func(im image) image { return im.edit(regionA, deleted) },
+		"a recent region lost": func(im image) image { return im.edit(regionA, deleted) },
+		"a frame damaged":      func(im image) image { f := im.frameOf(t, 59); return im.edit(f.file, flipped(f.to-1)) },
 	} {
 		for _, changes := range []int{0, 1, 100} {
 			t.Run(fmt.Sprintf("%s/%d changes to a table", name, changes), func(t *testing.T) {
@@ -163,6 +164,9 @@ func TestKind06CrashedAndNoDisk(t *testing.T) {
 				s.put(60, 1000)
 				s.set(changes)
 				s.put(1, 8)
+				if name == "a recent region lost" {
+					must(t, errors.Join(s.Checkpoint(s.ctx), s.Checkpoint(s.ctx)))
+				}
 
 				r, volume := newRig(), &fixedFiles{FS: disk.OS(), full: true}
 				r.FS = volume
@@ -172,7 +176,7 @@ func TestKind06CrashedAndNoDisk(t *testing.T) {
 				} else {
 					s.drain(reader).want(t, got(0, 61))
 				}
-				// No segment is freed until both regions are past it, and a lost one needs room.
+				// What the one region left must replay is kept until there is room for the other.
 				volume.full = name != "a region lost"
 				r.elapse(time.Minute)
 				s.put(10, 1000)
