@@ -40,14 +40,15 @@ func idealSize(fileSize, length int64) int64 {
 type file struct {
 	disk.File
 	size     int64
+	pace     *pacer // nil unless saves yield
 	unsynced int64
 	touched  bool // the region that it held may be gone
 }
 
-// writeBody writes at most syncEvery bytes, which must fit.
+// writeBody writes at most one burst, which must fit.
 func (f *file) writeBody(b []byte, at int64) error {
-	if f.unsynced >= syncEvery {
-		if err := f.Sync(); err != nil {
+	if f.unsynced >= f.pace.burst() {
+		if err := f.pace.run(f.Sync); err != nil {
 			return err
 		}
 		f.unsynced = 0

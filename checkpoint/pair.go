@@ -19,6 +19,9 @@ type Options struct {
 	Name string
 	// ReadOnly makes Save and Remove fail with [ErrReadOnly].
 	ReadOnly bool
+	// Yield makes a large save several times slower, so that the syncs of other files
+	// on the volume are hardly delayed by it.
+	Yield bool
 	// Host is for this module's simulations. Leave it nil.
 	Host *host.Host
 }
@@ -67,6 +70,7 @@ type Pair struct {
 	host     *host.Host
 	dir      string
 	readOnly bool
+	yield    bool
 
 	saving    sync.Mutex // held throughout Save and Remove; guards the next three
 	lastStamp int64
@@ -85,7 +89,7 @@ func Open(dir string, opts Options) (*Pair, error) {
 	if strings.ContainsAny(name, "/\\\x00") {
 		return nil, fmt.Errorf("%w: %q", ErrName, name)
 	}
-	p := &Pair{host: opts.Host.OrReal(), dir: filepath.Clean(dir), readOnly: opts.ReadOnly}
+	p := &Pair{host: opts.Host.OrReal(), dir: filepath.Clean(dir), readOnly: opts.ReadOnly, yield: opts.Yield}
 	p.slots[0].Name, p.slots[1].Name = name+".a", name+".b"
 
 	// A live writer can move from one region to the other between our reading them.

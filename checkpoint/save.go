@@ -112,7 +112,7 @@ func (p *Pair) settle(s slot) error {
 		return err
 	}
 	defer closeQuietly(opened)
-	f := &file{File: opened, size: s.fileSize}
+	f := &file{File: opened, size: s.fileSize, pace: p.newPacer()}
 	if _, err := newBodyReader(f, s.trailer()).WriteTo(&bodyWriter{pair: p, file: f}); err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (p *Pair) open(s slot) (*file, error) {
 		}
 		p.dirSynced = true
 	}
-	return &file{File: opened, size: s.fileSize}, nil
+	return &file{File: opened, size: s.fileSize, pace: p.newPacer()}, nil
 }
 
 func (p *Pair) overwrite(target slot, write func(io.Writer) error) (Region, error) {

@@ -33,7 +33,7 @@ func (w *bodyWriter) fill(write func(io.Writer) error) error {
 
 func (w *bodyWriter) Write(b []byte) (n int, err error) {
 	for n < len(b) {
-		piece := b[n:min(len(b), n+syncEvery)]
+		piece := b[n:min(len(b), n+int(w.file.pace.burst()))]
 		if end := w.written.length + int64(len(piece)); end > room(w.file.size) {
 			if err := w.reserve(end, idealSize(w.file.size, end)); err != nil {
 				return n, err

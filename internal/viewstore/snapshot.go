@@ -167,6 +167,6 @@ func Remove(fsys disk.FS, dir string) error {
 }
 
 func (s *Store) openSnapshots() (err error) {
-	s.snapshots, err = checkpoint.Open(s.dir, checkpoint.Options{Name: replay.SnapshotsName, ReadOnly: s.opts.ReadOnly, Host: s.opts.Host})
+	s.snapshots, err = checkpoint.Open(s.dir, checkpoint.Options{Name: replay.SnapshotsName, ReadOnly: s.opts.ReadOnly, Yield: true, Host: s.opts.Host})
 	return err
 }
