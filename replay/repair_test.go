@@ -118,6 +118,10 @@ var harms = []harm{
 	{"another channel's region", false, forgeRegion(func(c *replay.Checkpoint) { c.Log++ })},
 	{"a flipped snapshot", true, flipFile(replay.BadSnapshot, siteViewDir+"/snapshot.a", 40)},
 	{"the other snapshot flipped", false, flipFile(replay.BadSnapshot, siteViewDir+"/snapshot.b", 40)},
+	{"a stranger for a snapshot", false, func(s *site) verdict {
+		s.edit(siteViewDir+"/snapshot.b", func([]byte) []byte { return s.read("checkpoint.a") })
+		return verdict{kind: replay.BadSnapshot, file: siteViewDir + "/snapshot.b"}
+	}},
 	{"a missing snapshot", false, func(s *site) verdict {
 		s.remove(siteViewDir + "/snapshot.a")
 		return verdict{kind: replay.BadSnapshot, file: siteViewDir + "/snapshot.a"}
@@ -292,6 +296,21 @@ func TestRepairKeepsTheChangesThatOnlyTheChangelogHas(t *testing.T) {
 	}
 	if y := s.drain(); y.Keys != 9 {
 		t.Fatalf("got %+v, want 9 keys", y)
+	}
+}
+
+func TestRepairFindsAViewThatTheLogHasForgotten(t *testing.T) {
+	s, _ := newSites(t)
+	file, _ := s.segmentOf(90) // it has the only states that are left in the log
+	for _, name := range []string{"checkpoint.a", "checkpoint.b", file} {
+		s.remove(name)
+	}
+	if views := ok(channel.Open(siteDir, channel.Options{Host: s.boot().Host(), ReadOnly: true})).Stats().Views; len(views) > 0 {
+		t.Fatalf("the log still knows %v", views)
+	}
+	s.repair()
+	if keys := ok(changelog.OpenTable(s.open(s.boot()), "counts")).Copy().Len(); keys != siteEvents {
+		t.Fatalf("the view has %d keys", keys)
 	}
 }
 

@@ -86,8 +86,11 @@ func examine(ctx context.Context, dir string, opts CheckOptions) (*audit, error)
 	if err := a.judgeRegions(pair); err != nil {
 		return nil, err
 	}
+	if err := a.adoptViews(h); err != nil {
+		return nil, err
+	}
 	for _, v := range a.state.Views {
-		if err := a.checkView(v, h.changes[v.ID]); err != nil {
+		if err := a.checkView(v, h.changesOf(v.ID)); err != nil {
 			return nil, err
 		}
 	}

@@ -1,12 +1,15 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/walchan/walchan/checkpoint"
 	"github.com/walchan/walchan/internal/spans"
@@ -28,10 +31,37 @@ type viewCheck struct {
 	accept       bool
 }
 
-func (a *audit) checkView(v *View, logged *loggedChanges) (err error) {
-	if logged == nil {
-		logged = &loggedChanges{}
+// adoptViews adds to the state the views whose creation damage has hidden. Their kind
+// is lost with it.
+func (a *audit) adoptViews(h *retrace) error {
+	if a.log == nil || len(a.regions) > 0 && len(a.log.breaches) == 0 {
+		return nil
 	}
+	entries, err := a.host.Disk.List(filepath.Join(a.dir, ViewsDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var found []Op
+	for _, e := range entries {
+		if id, ok := ViewID(e.Name); ok && e.IsDir && id >= a.state.NextID {
+			_, name, _ := strings.Cut(strings.TrimSuffix(e.Name, viewSuffix), "-")
+			found = append(found, Op{Kind: OpCreateView, ID: id, Data: []byte(name)})
+		}
+	}
+	slices.SortFunc(found, func(a, b Op) int { return cmp.Compare(a.ID, b.ID) })
+	for _, op := range found {
+		a.state.create(op)
+		if v := a.state.View(op.ID); v != nil {
+			v.Health = Suspect
+			for logged := range h.changesOf(v.ID).versions.All() {
+				v.Version = logged.To
+			}
+		}
+	}
+	return err
+}
+
+func (a *audit) checkView(v *View, logged *loggedChanges) (err error) {
 	c := &viewCheck{View: v, logged: logged}
 	if err = a.checkChangelog(c); errors.Is(err, fs.ErrNotExist) {
 		c.log, c.missing = &logCheck{dir: v.Dir(), view: v.Name}, true
@@ -91,8 +121,8 @@ func (c *viewCheck) version(n int) uint64 {
 	return 0
 }
 
-// reached returns the highest version that any of the view's files knows of.
-func (c *viewCheck) reached() uint64 { return max(c.Version, c.log.next, c.version(0)) }
+// reached returns the highest version that either log knows of.
+func (c *viewCheck) reached() uint64 { return max(c.Version, c.log.next) }
 
 // holes returns the changes after a version that the changelog would lack, once it
 // had been given what the main log holds from another version on.
@@ -104,7 +134,22 @@ func (c *viewCheck) holes(after, copiedFrom uint64) []spans.Span {
 	return slices.Collect(have.Holes(spans.Span{From: after, To: c.Version}))
 }
 
+// rejectStrangers goes by the rule that both logs hold a change before a snapshot does.
+// Nothing else in a snapshot says whose it is.
+func (c *viewCheck) rejectStrangers() {
+	regions := c.snapshots.Regions()
+	for i, version := range slices.Backward(c.versions) {
+		if version > c.reached() {
+			c.snapshots.Reject(regions[i], fmt.Errorf("it is of version %d, and the logs know only %d", version, c.reached()))
+			c.versions = slices.Delete(c.versions, i, i+1)
+		}
+	}
+}
+
 func (a *audit) judgeView(c *viewCheck) {
+	if !a.report.Live && !c.snapshots.moved {
+		c.rejectStrangers()
+	}
 	bad := func(reason string, lost *GapError) {
 		a.found(Problem{Kind: BadView, File: c.log.path(""), View: c.Name, Reason: reason, Lost: lost})
 	}
@@ -156,20 +201,20 @@ func (a *audit) judgeSnapshots(c *viewCheck) {
 		c.redoSnapshot = true
 		a.found(Problem{Kind: BadSnapshot, File: c.log.path(r.Name), View: c.Name, Reason: reason})
 	}
-	regions := c.snapshots.Regions()
+	regions, unfinished := c.snapshots.Regions(), false
 	for _, r := range regions {
 		switch {
 		case r.Err == nil || errors.Is(r.Err, checkpoint.ErrMissing) || errors.Is(r.Err, checkpoint.ErrEmpty):
 		case c.unfinished(c.snapshots.remains[r.Name], a.report.Live):
 			a.notef("%s: a save has not finished; a restore does without it", c.log.path(r.Name))
-			return
+			unfinished = true
 		default:
 			bad(r, r.Err.Error())
 		}
 	}
 	// The changelog is trimmed only to what the older snapshot needs.
 	older := c.holes(c.version(1), c.logged.replayed)
-	if !c.redoSnapshot && c.Health != Accepted && len(older) > 0 && older[0].From < c.version(0) {
+	if !c.redoSnapshot && !unfinished && c.Health != Accepted && len(older) > 0 && older[0].From < c.version(0) {
 		reason := "the changelog no longer leads on from it"
 		if regions[1].Err != nil {
 			reason = regions[1].Err.Error()
