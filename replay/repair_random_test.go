@@ -5,7 +5,6 @@ import (
 	"flag"
 	"maps"
 	"math/rand/v2"
-	"path"
 	"slices"
 	"testing"
 
@@ -28,9 +27,7 @@ func (s *site) harmAtRandom(random *rand.Rand) {
 	case 1:
 		s.edit(name, func(b []byte) []byte { return b[:at] })
 	case 2:
-		if o := names[random.IntN(len(names))]; path.Base(o) != path.Base(name) {
-			s.edit(name, func([]byte) []byte { return []byte(files[o]) })
-		}
+		s.edit(name, func([]byte) []byte { return []byte(files[names[random.IntN(len(names))]]) })
 	case 3, 4:
 		s.edit(name, func(b []byte) []byte { clear(b[at:min(at+random.IntN(4096), len(b))]); return b })
 	default:

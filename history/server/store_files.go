@@ -133,8 +133,8 @@ func (s *fileStore) List(prefix string) ([]string, error) {
 }
 
 func (s *fileStore) collect(keys []string, prefix string) ([]string, error) {
-	if checkKey(prefix) != nil && checkKey(prefix+"x") != nil {
-		return keys, nil // no key starts so
+	if possible := checkKey(prefix) == nil || checkKey(prefix+"x") == nil; !possible {
+		return keys, nil
 	}
 	dir, last := locate(prefix)
 	entries, err := fs.ReadDir(s.root.FS(), dir)

@@ -94,4 +94,6 @@ func (l *Live) look(last *look) (*look, error) {
 	return next, err
 }
 
-func (l *Live) serveChannel(w http.ResponseWriter, _ *http.Request) { httpjson.Write(w, l.latest.Load()) }
+func (l *Live) serveChannel(w http.ResponseWriter, _ *http.Request) {
+	httpjson.Write(w, l.latest.Load())
+}
