@@ -301,7 +301,9 @@ func TestRepairKeepsTheChangesThatOnlyTheChangelogHas(t *testing.T) {
 
 func TestRepairFindsAViewThatTheLogHasForgotten(t *testing.T) {
 	s, _ := newSites(t)
-	file, _ := s.segmentOf(90) // it has the only states that are left in the log
+	file, lost := s.segmentOf(90) // it has the only states that are left in the log
+	changes := s.frames(siteViewDir)
+	want := siteEvents - int(lost.To-changes[len(changes)-1].End()) // the changelog had yet to get these
 	for _, name := range []string{"checkpoint.a", "checkpoint.b", file} {
 		s.remove(name)
 	}
@@ -309,8 +311,8 @@ func TestRepairFindsAViewThatTheLogHasForgotten(t *testing.T) {
 		t.Fatalf("the log still knows %v", views)
 	}
 	s.repair()
-	if keys := ok(changelog.OpenTable(s.open(s.boot()), "counts")).Copy().Len(); keys != siteEvents {
-		t.Fatalf("the view has %d keys", keys)
+	if keys := ok(changelog.OpenTable(s.open(s.boot()), "counts")).Copy().Len(); keys != want {
+		t.Fatalf("the view has %d keys, want %d", keys, want)
 	}
 }
 
