@@ -234,3 +234,18 @@ func TestValuesAreNotKeptInMemory(t *testing.T) {
 		t.Errorf("%d bytes of values take %d of heap", items*size, grown)
 	}
 }
+
+func TestUpkeepRunsByItself(t *testing.T) {
+	const maxSize, size = 32 << 20, 256 << 10
+	c := getClient(t, startExtension(t, NewFactory(), &Config{Directory: t.TempDir(), MaxSize: maxSize})).(*client)
+	must(t, c.Set(t.Context(), "kept", item(0, size)))
+	for id := range uint64(maxSize / 2 / size) {
+		must(t, c.Set(t.Context(), itemKey(id), item(id, size)))
+		must(t, c.Delete(t.Context(), itemKey(id)))
+	}
+	for deadline := time.Now().Add(time.Minute); c.store.ch.Stats().Bytes > maxSize/8; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("one key takes %d bytes", c.store.ch.Stats().Bytes)
+		}
+	}
+}

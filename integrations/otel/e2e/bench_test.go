@@ -19,7 +19,7 @@ import (
 	"github.com/walchan/walchan/integrations/otel"
 )
 
-var backlogBytes = flag.Int("backlog", 2<<30, "the bytes of records in BenchmarkBacklog")
+var backlogBytes = flag.Int64("backlog", 2<<30, "the bytes of records in BenchmarkBacklog")
 
 func fileStorage(dir string, fsync bool) store {
 	factory := filestorage.NewFactory()
@@ -86,7 +86,7 @@ func BenchmarkQueue(b *testing.B) {
 func BenchmarkBacklog(b *testing.B) {
 	for _, size := range sizes {
 		b.Run(fmt.Sprintf("size=%dKiB", size>>10), func(b *testing.B) {
-			s, items := walchanUnsynced(b.TempDir()), *backlogBytes/size
+			s, items := walchanUnsynced(b.TempDir()), *backlogBytes/int64(size)
 			q := mustStart(b, s, unbounded, backendDown)
 			heapBefore, residentBefore := memory(b)
 			logs := request(1, size)
