@@ -2,13 +2,10 @@ module github.com/walchan/walchan/integrations/otel
 
 go 1.26.0
 
-require github.com/walchan/walchan v0.1.0
-
-replace github.com/walchan/walchan => ../..
-
 require (
 	github.com/cenkalti/backoff/v7 v7.0.3
-	github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage v0.165.1
+	github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage v0.165.0
+	github.com/walchan/walchan v0.1.0
 	github.com/shirou/gopsutil/v4 v4.26.10
 	go.opentelemetry.io/collector/component v1.71.0
 	go.opentelemetry.io/collector/component/componentstatus v0.165.0
@@ -40,3 +37,5 @@ require (
 	go.uber.org/multierr v1.11.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 )
+
+replace github.com/walchan/walchan => ../..
