@@ -95,7 +95,7 @@ func (c *Channel) checkFitsCap(d *draft) error {
 // backlog they stay out of what views may have lent the log. It needs mu.
 func (c *Channel) putCap() int64 {
 	b := c.budget.Load()
-	if b.hasViews && len(c.state.Index) > 1 {
+	if b.views > 0 && len(c.state.Index) > 1 {
 		return b.forEvents().Bytes
 	}
 	return b.limits.MaxBytes
@@ -140,8 +140,7 @@ func (c *Channel) makeRoom(ctx context.Context, d *draft) error {
 func (c *Channel) withRoom(ctx context.Context, size int, try func() error) error {
 	if err := try(); !lacksSpace(err) {
 		return err
-	}
-	if err := c.checkFitsVolume(size); err != nil {
+	} else if err := c.checkFitsVolume(size, err); err != nil {
 		return err
 	}
 	c.reclaimMu.Lock()
@@ -165,10 +164,18 @@ func (c *Channel) withRoom(ctx context.Context, size int, try func() error) erro
 	}
 }
 
-func (c *Channel) checkFitsVolume(size int) error {
+// checkFitsVolume keeps events from being given up for what would still not fit.
+func (c *Channel) checkFitsVolume(size int, cause error) error {
 	space, err := c.host.Disk.Space(c.dir)
-	if err == nil && space.Total > 0 && int64(size) > space.Total {
-		err = fmt.Errorf("%w: a transaction of %d bytes on a volume of %d", ErrTooLarge, size, space.Total)
+	if err != nil || space.Total <= 0 {
+		return err
+	}
+	if int64(size) > space.Total {
+		return fmt.Errorf("%w: a transaction of %d bytes on a volume of %d", ErrTooLarge, size, space.Total)
+	}
+	used, err := c.meter.Used()
+	if err == nil && int64(size) > used+max(space.Free-c.budget.Load().minFree(space.Total), 0) {
+		return &fullError{cause: cause}
 	}
 	return err
 }

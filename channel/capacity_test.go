@@ -1,10 +1,14 @@
 package channel_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"math"
 	"testing"
+	"time"
 
+	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
 )
 
@@ -126,4 +130,28 @@ func TestCapBelowTheBacklogDropsNothingAndIsReached(t *testing.T) {
 	equal(t, "the events drained", drain(t, c), 300)
 	put(t, ch, 1, 10)
 	equal(t, "the cap holds", diskUse(dir) <= 256<<10, true)
+}
+
+func TestDropOldestDropsNothingForAPutThatCannotFit(t *testing.T) {
+	ch := open(t, t.TempDir(), channel.Options{WhenFull: channel.DropOldest, SegmentSize: 16 << 10})
+	for range 10 {
+		put(t, ch, 10, 1000)
+	}
+	must(t, ch.SetLimits(ctx, channel.Limits{MinFree: math.MaxInt64}))
+	brief, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	defer cancel()
+	_, err := ch.Put(brief, channel.Event{Body: make([]byte, 1<<20)})
+	wantErr(t, err, context.DeadlineExceeded)
+	equal(t, "the events dropped", ch.Stats().Dropped, 0)
+}
+
+func TestEmptyViewsLeaveRoomForEvents(t *testing.T) {
+	ch := open(t, t.TempDir(), channel.Options{MaxBytes: 8 << 20, WhenFull: channel.Fail})
+	for i := range 14 {
+		_, err := changelog.OpenTable(ch, fmt.Sprint("t", i))
+		must(t, err)
+	}
+	if n := fillUp(t, ch, 50_000); n*50_000 < 3<<20 {
+		t.Fatalf("only %d bytes of events fit", n*50_000)
+	}
 }

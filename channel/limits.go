@@ -68,8 +68,8 @@ func (c *Channel) SetLimits(ctx context.Context, change Limits) error {
 
 // budget divides MaxBytes among the files. It is read without the channel's lock.
 type budget struct {
-	limits   Limits
-	hasViews bool
+	limits Limits
+	views  int
 }
 
 // forViews leaves the regions, which are never refused, room to grow.
@@ -80,7 +80,7 @@ func (b *budget) forViews() quota.Limit {
 // forEvents also leaves views room, so that a backlog does not stop their changes.
 func (b *budget) forEvents() quota.Limit {
 	limit := b.forViews()
-	if b.hasViews {
+	if b.views > 0 {
 		limit.Bytes -= limit.Bytes / 4
 	}
 	if b.limits.MinFree >= 0 {
@@ -118,7 +118,7 @@ func (b *budget) segmentSize(wanted int64) int64 {
 
 // publishBudget makes the state's limits known to the layers below. It needs mu.
 func (c *Channel) publishBudget() {
-	b := &budget{limits: c.state.Limits, hasViews: len(c.state.Views) > 0}
+	b := &budget{limits: c.state.Limits, views: len(c.state.Views)}
 	c.budget.Store(b)
 	if c.log != nil {
 		c.log.SetSegmentSize(b.segmentSize(c.opts.SegmentSize))

@@ -137,7 +137,7 @@ func (c *Channel) resume(plan *replay.Plan) error {
 	// The first segment is made whatever the floor of free space, so that a channel
 	// opens on a volume that is nearly full.
 	limits := changed(c.state.Limits, c.opts.limits())
-	first := budget{limits: limits, hasViews: len(c.state.Views) > 0}
+	first := budget{limits: limits, views: len(c.state.Views)}
 	log, err := plan.Log.Start(plan.Tail, first.segmentSize(c.opts.SegmentSize))
 	if err != nil {
 		return err

@@ -17,8 +17,14 @@ import (
 
 const maxViewSegment = 4 << 20
 
+// viewSegmentSize shares a cap among the views, since even an empty one has two segments.
 func (c *Channel) viewSegmentSize() int64 {
-	return max(c.budget.Load().segmentSize(c.opts.SegmentSize)/4, min(c.opts.SegmentSize, 2*wal.MinSegmentSize))
+	b := c.budget.Load()
+	size := b.segmentSize(c.opts.SegmentSize) / 4
+	if b.limits.MaxBytes > 0 {
+		size = min(size, b.limits.MaxBytes/32/int64(max(b.views, 1)))
+	}
+	return max(size, min(c.opts.SegmentSize, 2*wal.MinSegmentSize))
 }
 
 func (c *Channel) openStore(v *replay.View, readOnly bool) (*viewstore.Store, error) {
