@@ -47,8 +47,8 @@ func (c *Channel) fold(at wal.Extent, tx *replay.Tx) {
 		c.uncommitted = append(c.uncommitted, c.appended)
 	}
 	if rolled {
-		c.syncWithin(0) // so that the writer seldom meets the bound on unsynced segments
-		c.reclaimWithin(0)
+		c.syncs.within(0) // so that the writer seldom meets the bound on unsynced segments
+		c.upkeep.reclaim.within(0)
 	} else if c.opts.MaxAge > 0 && tx.Count > 0 && !c.upkeep.expiryDue {
 		c.upkeep.expiryDue = true
 		c.upkeep.reclaim.Within(c.opts.MaxAge)
@@ -81,7 +81,7 @@ func (c *Channel) react(ops replay.Ops, before replay.Tally) {
 			}
 		}
 		c.publishBudget()
-		c.reclaimWithin(0)
+		c.upkeep.reclaim.within(0)
 		c.wakeEveryone()
 	}
 }
@@ -97,7 +97,7 @@ func (c *Channel) afterTrim(before replay.Tally) {
 		c.wakePuts()
 	}
 	if len(c.state.Index) != before.Segments {
-		c.reclaimWithin(0)
+		c.upkeep.reclaim.within(0)
 	}
 }
 
@@ -156,7 +156,7 @@ func (c *Channel) tryRecord(build builder, then func(), inPlace bool) (size int,
 		c.checkpoints.saved, c.checkpoints.inPlace = [2]wal.Position{}, true
 	} else if err = c.append(&tx, wal.Urgent); err == nil {
 		c.scheduleSync(&tx, false)
-		c.syncWithin(ackSyncDelay)
+		c.syncs.within(ackSyncDelay)
 	}
 	if err == nil && then != nil {
 		then()

@@ -26,7 +26,7 @@ func (c *Channel) Close() error {
 	if c.log != nil {
 		err = c.finishWriting(context.Background())
 	}
-	c.closeNotices(c.Stats())
+	defer c.closeNotices(c.Stats()) // once the directory is free for a listener to open
 	return asFull(errors.Join(err, c.release()))
 }
 
@@ -47,7 +47,7 @@ func (c *Channel) finishWriting(ctx context.Context) error {
 }
 
 func (c *Channel) stopJobs() {
-	for _, job := range []host.Job{c.upkeep.idle, c.upkeep.reclaim, c.checkpoints.job, c.syncs.job, c.clock.expiry} {
+	for _, job := range []host.Job{c.upkeep.idle, c.upkeep.reclaim.Job, c.checkpoints.job, c.syncs.Job, c.clock.expiry} {
 		job.Stop()
 	}
 	for _, a := range c.attached() {

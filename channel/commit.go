@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/walchan/walchan/internal/host"
 	"github.com/walchan/walchan/replay"
 	"github.com/walchan/walchan/wal"
 )
@@ -42,7 +41,7 @@ func (p Commit) Wait(ctx context.Context) (err error) {
 		return nil
 	}
 	if !p.lazy { // this may have been the only one to want the sync
-		c.syncs.job.Within(0)
+		c.syncs.Within(0)
 	}
 	return unknownOutcome(err)
 }
@@ -57,10 +56,8 @@ func (c *Channel) Sync(ctx context.Context) error {
 
 // syncSchedule starts the syncs that no caller waits for.
 type syncSchedule struct {
-	job   host.Job
-	armed bool
-	delay time.Duration // the shortest that job was armed with
-	count int           // asynchronous commits since the last sync
+	deadline
+	count int // asynchronous commits since the last sync
 	bytes int64
 }
 
@@ -70,24 +67,16 @@ func (c *Channel) scheduleSync(tx *replay.Tx, async bool) {
 	s, o := &c.syncs, &c.opts
 	switch {
 	case o.SyncInterval > 0 && len(tx.Ops) > 0:
-		c.syncWithin(min(o.SyncInterval, ackSyncDelay))
+		c.syncs.within(min(o.SyncInterval, ackSyncDelay))
 	case o.SyncInterval > 0:
-		c.syncWithin(o.SyncInterval)
+		c.syncs.within(o.SyncInterval)
 	case async:
 		s.count, s.bytes = s.count+1, s.bytes+int64(tx.Size())
 		if o.AsyncCount > 0 && s.count >= o.AsyncCount || o.AsyncBytes > 0 && s.bytes >= o.AsyncBytes {
-			c.syncWithin(0)
+			c.syncs.within(0)
 		} else {
-			c.syncWithin(o.AsyncDelay)
+			c.syncs.within(o.AsyncDelay)
 		}
-	}
-}
-
-// syncWithin needs mu. It is cheap when an earlier deadline stands.
-func (c *Channel) syncWithin(d time.Duration) {
-	if s := &c.syncs; !s.armed || d < s.delay {
-		s.armed, s.delay = true, d
-		s.job.Within(d)
 	}
 }
 

@@ -58,9 +58,9 @@ func newChannel(dir string, opts Options) (*Channel, error) {
 	c.meter = quota.New(c.host.Disk, dir, ownsPath)
 	c.budget.Store(&budget{})
 	c.clock.expiry = c.host.NewJob("clock", c.expireClock)
-	c.syncs.job = c.host.NewJob("sync", c.syncStep)
+	c.syncs.Job = c.host.NewJob("sync", c.syncStep)
 	c.checkpoints.job = c.host.NewJob("checkpoint", c.checkpointStep)
-	c.upkeep.reclaim = c.host.NewJob("reclaim", c.reclaimStep)
+	c.upkeep.reclaim.Job = c.host.NewJob("reclaim", c.reclaimStep)
 	c.upkeep.idle = c.host.NewJob("idle", c.idleStep)
 	return c, nil
 }
@@ -176,7 +176,7 @@ func (c *Channel) resume(plan *replay.Plan) error {
 		c.markDirty(0)
 	}
 	c.watchForIdle()
-	c.reclaimWithin(idleAfter)
+	c.upkeep.reclaim.within(idleAfter)
 	return nil
 }
 
@@ -194,6 +194,9 @@ func (c *Channel) optionOps(ops replay.Ops) (replay.Ops, error) {
 			ops = ops.Append(replay.Op{Kind: replay.OpCreate, ID: id, Data: []byte(name)})
 			known[name], id = true, id+1
 		}
+	}
+	if len(known) > maxNamed {
+		return nil, fmt.Errorf("%w: %d consumers, and the limit is %d", ErrTooLarge, len(known), maxNamed)
 	}
 	return ops, nil
 }

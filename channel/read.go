@@ -113,7 +113,7 @@ func (c *Channel) unpin(p *pin) {
 func (c *Channel) reclaimIfHeldBy(p *pin) {
 	if boundary := c.boundary(); c.log != nil && (p.position != unpinned || p.offset < boundary && c.state.Consumed() >= boundary) {
 		c.wakePuts()
-		c.reclaimWithin(idleAfter)
+		c.upkeep.reclaim.within(idleAfter)
 		c.watchForIdle()
 	}
 }

@@ -19,10 +19,8 @@ const (
 
 // upkeepSchedule decides when to give disk back.
 type upkeepSchedule struct {
-	reclaim      host.Job
-	reclaimArmed bool
-	reclaimDelay time.Duration
-	expiryDue    bool // reclaim will run when the oldest event reaches MaxAge
+	reclaim   deadline
+	expiryDue bool // reclaim will run when the oldest event reaches MaxAge
 
 	idle      host.Job
 	idleArmed bool
@@ -36,14 +34,6 @@ type pin struct {
 }
 
 const unpinned = ^wal.Position(0)
-
-// reclaimWithin needs mu. It is cheap when an earlier deadline stands.
-func (c *Channel) reclaimWithin(d time.Duration) {
-	if s := &c.upkeep; !s.reclaimArmed || d < s.reclaimDelay {
-		s.reclaimArmed, s.reclaimDelay = true, d
-		s.reclaim.Within(d)
-	}
-}
 
 // boundary returns the offset after the oldest segment's events. It needs mu.
 func (c *Channel) boundary() uint64 {
@@ -68,9 +58,9 @@ func (c *Channel) afterAck(consumer *replay.Consumer) {
 		c.wakePuts()
 	}
 	if limits := c.state.Limits; freesSegment && (limits.RetainAge > 0 || limits.RetainBytes > 0) {
-		c.reclaimWithin(idleAfter) // retention will mostly say no
+		c.upkeep.reclaim.within(idleAfter) // retention will mostly say no
 	} else if freesSegment && len(c.state.Index) > 1 {
-		c.reclaimWithin(0)
+		c.upkeep.reclaim.within(0)
 	}
 }
 
@@ -86,7 +76,7 @@ func (c *Channel) unneeded() uint64 {
 
 func (c *Channel) reclaimStep() {
 	c.mu.Lock()
-	c.upkeep.reclaimArmed = false
+	c.upkeep.reclaim.armed = false
 	stopped := c.writable() != nil
 	c.mu.Unlock()
 	if stopped {
@@ -108,7 +98,7 @@ func (c *Channel) reclaim(ctx context.Context, shrink bool) error {
 		return err
 	}
 	drained := func() bool { return max(min(c.unneeded(), keep.from), keep.expired) >= c.state.Next }
-	if (shrink || keep.aged) && c.holds(drained) {
+	if (shrink || keep.aged) && c.isTrue(drained) {
 		if err := c.roll(ctx, idleSegment, freshSegment); err != nil && !lacksSpace(err) {
 			return err
 		}
@@ -123,7 +113,8 @@ func (c *Channel) reclaim(ctx context.Context, shrink bool) error {
 	})
 }
 
-func (c *Channel) holds(condition func() bool) bool {
+// isTrue evaluates a condition under mu.
+func (c *Channel) isTrue(condition func() bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return condition()
@@ -190,7 +181,7 @@ func (c *Channel) segmentFloor() (floor wal.Position) {
 func (c *Channel) checkpointPast(ctx context.Context, floor wal.Position) (wal.Position, error) {
 	c.saveMu.Lock()
 	defer c.saveMu.Unlock()
-	for c.holds(func() bool { return c.checkpoints.saved[1] < floor }) {
+	for c.isTrue(func() bool { return c.checkpoints.saved[1] < floor }) {
 		err := c.save(ctx)
 		// A region that is lost needs no segment, and only a trim can make room for it.
 		if regions := c.regions.Regions(); lacksSpace(err) && regions[1].Err != nil {
@@ -201,50 +192,6 @@ func (c *Channel) checkpointPast(ctx context.Context, floor wal.Position) (wal.P
 		}
 	}
 	return floor, nil
-}
-
-// freeSome gives up the least that frees any disk: what is unneeded, else retention's
-// oldest segment, else, if the policy allows, the oldest. It needs reclaimMu.
-func (c *Channel) freeSome(ctx context.Context) (progress bool, err error) {
-	first := c.log.First()
-	used, err := c.meter.Used()
-	if err != nil {
-		return false, err
-	}
-	drop := c.opts.WhenFull == DropOldest
-	expendable := func() bool {
-		return (drop || c.unneeded() >= c.boundary()) && c.segmentFloor() >= c.state.Locate(0, 0).From
-	}
-	for _, step := range []func() error{
-		func() error { return c.reclaim(ctx, false) },
-		func() error {
-			if c.holds(func() bool { return expendable() && len(c.state.Index) <= 1 }) {
-				if err := c.roll(ctx, smallSegment, smallSegment); err != nil && !lacksSpace(err) {
-					return err
-				}
-			}
-			return c.trim(ctx, func() uint64 {
-				if expendable() && len(c.state.Index) > 1 {
-					return c.boundary()
-				}
-				return 0
-			})
-		},
-		func() error {
-			if c.holds(func() bool { return c.putCap() <= 0 || used <= c.putCap() }) {
-				return nil
-			}
-			return c.log.Shrink()
-		},
-	} {
-		if err := step(); err != nil {
-			return false, err
-		}
-		if now, err := c.meter.Used(); err != nil || c.log.First() != first || now < used {
-			return err == nil, err
-		}
-	}
-	return false, nil
 }
 
 // watchForIdle needs mu.
@@ -272,7 +219,7 @@ func (c *Channel) idleStep() {
 	}
 	err := c.tidy(context.Background())
 	c.noteBackground(err)
-	if err != nil && !lacksSpace(err) && c.holds(func() bool { return c.writable() == nil }) {
+	if err != nil && !lacksSpace(err) && c.isTrue(func() bool { return c.writable() == nil }) {
 		c.upkeep.idle.Within(retryAfter)
 	}
 }

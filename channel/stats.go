@@ -97,8 +97,8 @@ type agedOffset struct {
 	time     int64
 }
 
-// Stats returns the channel's figures. It reads at most one frame for each consumer
-// that has moved. After Close it returns the last ones, without ages.
+// Stats returns the channel's figures. It looks up one frame for each consumer that has
+// moved. It works after Close too, though ages may then be zero.
 func (c *Channel) Stats() Stats {
 	s := Stats{ID: c.segments.ID().String(), Segments: len(c.segments.Segments())}
 	var err error

@@ -97,7 +97,9 @@ func (c *Consumer) fill(ctx context.Context, b *Batch, limit int, fresh bool) (e
 			done, err = c.sleep(ctx, linger)
 		}
 	}
-	if len(b.events) == 0 {
+	if errors.Is(err, io.EOF) { // the last acknowledgement may be part of an Update
+		return c.ch.afterUpdates(ctx, err)
+	} else if len(b.events) == 0 {
 		return err
 	}
 	// Whatever stopped the batch short will stop the next Take too.

@@ -1,6 +1,7 @@
 package channel_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -144,4 +145,19 @@ func TestNoteSurvivesACrashButNotASeek(t *testing.T) {
 	equal(t, "the note", string(c.Note()), "mine")
 	must(t, c.Seek(ctx, channel.AtOldest()))
 	equal(t, "the note", string(c.Note()), "")
+}
+
+func TestTakeEndsOnlyOnceTheLastUpdateIsCommitted(t *testing.T) {
+	ch := open(t, t.TempDir(), channel.Options{AsyncDelay: time.Hour, CheckpointInterval: time.Hour})
+	c := consumer(t, ch, "c")
+	put(t, ch, 1, 10)
+	must(t, ch.Seal(ctx))
+	b := take(t, c, 0, 1)
+	commit, err := ch.UpdateAsync(ctx, func(tx *channel.Tx) error { return tx.Ack(b) })
+	must(t, err)
+	_, err = c.Take(ctx, 1)
+	wantErr(t, err, io.EOF)
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	must(t, commit.Wait(ended))
 }

@@ -12,8 +12,8 @@ import (
 // Update commits all that fn does through its [Tx], or, if fn fails or panics, none.
 //
 // Update functions run one at a time and see every earlier transaction, so
-// read-modify-write is safe; fn must not call Update itself. They wait for the disk
-// outside that turn, and so share syncs. Update returns only once all that fn could
+// read-modify-write is safe; fn must not call Update itself. They wait for their
+// commit outside that turn, and so share syncs. Update returns only once all that fn could
 // have read is committed.
 //
 // When the channel is full, an Update that acknowledges fails at once with [ErrFull]
@@ -39,26 +39,26 @@ func (c *Channel) update(ctx context.Context, fn func(*Tx) error, async bool) (C
 			return commit, nil
 		}
 		if !mayWait {
-			return Commit{}, c.afterRefusal(ctx, err)
+			return Commit{}, c.afterUpdates(ctx, err)
 		}
 		if err := c.awaitRoom(ctx, err); err != nil {
-			return Commit{}, c.afterRefusal(ctx, err)
+			return Commit{}, c.afterUpdates(ctx, err)
 		}
 	}
 }
 
-// afterRefusal holds an error back until what it may be based on is committed.
-func (c *Channel) afterRefusal(ctx context.Context, refusal error) error {
+// afterUpdates holds an error back until the Updates that it may rest on are committed.
+func (c *Channel) afterUpdates(ctx context.Context, outcome error) error {
 	c.mu.Lock()
 	seen := c.lastUpdate
 	c.mu.Unlock()
 	if seen == 0 || c.opts.SyncInterval > 0 {
-		return refusal
+		return outcome
 	}
-	if err := c.log.Sync(ctx, seen); err != nil && !errors.Is(refusal, err) {
-		return errors.Join(refusal, err)
+	if err := c.log.Sync(ctx, seen); err != nil && !errors.Is(outcome, err) {
+		return errors.Join(outcome, err)
 	}
-	return refusal
+	return outcome
 }
 
 func (c *Channel) takeTurn(ctx context.Context, fn func(*Tx) error, async bool) (commit Commit, mayWait bool, err error) {

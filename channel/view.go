@@ -184,7 +184,7 @@ func (c *Channel) AcceptLoss(ctx context.Context, name string) error {
 		return err
 	}
 	defer c.viewsTurn.give()
-	if c.holds(func() bool { return c.writable() == nil && c.attachmentOf(c.state.ViewNamed(name)) != nil }) {
+	if c.isTrue(func() bool { return c.writable() == nil && c.attachmentOf(c.state.ViewNamed(name)) != nil }) {
 		return nil
 	}
 	return c.administerView(ctx, name, func(v *replay.View) replay.Op { return healthOp(v, replay.Accepted, 0) })
@@ -264,18 +264,29 @@ func (a *Attachment) nextSize() int64 {
 // commit shows the changes whose frames end at or below a position.
 func (a *Attachment) commit(end wal.Position) {
 	var version uint64
-	if a.uncommitted, version = popBounds(a.uncommitted, end, a.committed); version > a.committed {
-		a.committed = version
-		a.view.Commit(version)
-		a.wakeFeeds()
+	if a.uncommitted, version = popBounds(a.uncommitted, end, a.committed); version == a.committed {
+		return
 	}
+	// This runs within someone else's sync, which a panic would leave unfinished for good.
+	defer func() {
+		if cause := recover(); cause != nil {
+			a.ch.fail(fmt.Errorf("%w: view %q panicked: %v", ErrFailed, a.stored.Name, cause))
+		}
+	}()
+	a.committed = version
+	a.view.Commit(version)
+	a.wakeFeeds()
 }
 
 func (c *Channel) viewStats() []ViewStats {
 	stats := make([]ViewStats, len(c.state.Views))
+	attached := make(map[*replay.View]*Attachment, len(c.views))
+	for _, a := range c.views {
+		attached[a.stored] = a
+	}
 	for i, v := range c.state.Views {
 		stats[i] = ViewStats{Name: v.Name, Kind: v.Kind, Version: v.Version, Damaged: v.Health == replay.Suspect}
-		if a := c.attachmentOf(v); a != nil {
+		if a := attached[v]; a != nil {
 			stats[i].Attached, stats[i].Version = true, a.committed
 		}
 	}

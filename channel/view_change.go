@@ -193,7 +193,7 @@ func (c *Channel) applyChanges(changes []viewChanges) {
 		a.uncommitted = append(a.uncommitted, replay.Bound{End: c.appended.End, Next: version})
 		a.commit(c.committed.End)
 		if c.opts.SyncInterval > 0 && a.store.Pending() >= flushAt {
-			c.syncWithin(0)
+			c.syncs.within(0)
 		}
 	}
 	applied = true
