@@ -58,6 +58,9 @@ type life struct {
 }
 
 func (r *run) newLife(d *sim.Disk, s subject, seed uint64) *life {
+	weight := 1 + min(r.thinning, collectEvery/8) // a thinned run's lives are larger or longer
+	r.born, uncollected = r.born+1, uncollected+weight
+	collectIf(r.born%(collectEvery/weight) == 0)
 	l := &life{
 		run: r, Machine: sim.NewMachine(d, seed), subject: s, doing: recovering,
 		rand: rand.New(rand.NewPCG(seed, 1)), dice: rand.New(rand.NewPCG(seed, 2)),

@@ -3,6 +3,7 @@ package crashsim
 import (
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -39,11 +40,25 @@ type run struct {
 
 	tally     *tally
 	violation error
+	born      int // lives so far
+}
+
+// collectEvery is how many lives' garbage may pile up, within a run or over several.
+const collectEvery = 128
+
+var uncollected int
+
+func collectIf(due bool) {
+	if due {
+		runtime.GC()
+		uncollected = 0
+	}
 }
 
 // execute follows the main line, and returns the first violation. With a single
 // fault it probes only once that has struck, and ends with the life after.
 func (r *run) execute() error {
+	collectIf(uncollected >= collectEvery)
 	d := sim.NewDisk(r.seed)
 	d.SetCapacity(r.volume)
 	l := r.newLife(d, r.newSubject(), r.seed)
