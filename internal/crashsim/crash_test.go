@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	states    = flag.Int("states", defaultStates, "check at least this many crash states in TestCrashAtEveryStep; a tenth with -short")
+	states    = flag.Int("states", defaultStates, "check at least this many crash states in TestCrashAtEveryStep, unless -short")
 	firstSeed = flag.Uint64("seed", 1, "the seed of each workload's first run; later runs count up from it")
 )
 
@@ -51,14 +51,15 @@ func mustHold(t *testing.T, r *run) {
 
 func TestCrashAtEveryStep(t *testing.T) {
 	share, total, ran := *states/len(cheapWorkloads)+1, newTally(), 0
+	lives, steps := 4, 60
 	if testing.Short() {
-		share /= 10
+		share, lives, steps = 0, 2, 8
 	}
 	for _, w := range workloads {
 		t.Run(w.name, func(t *testing.T) {
 			own, seed := newTally(), *firstSeed
 			for ; seed == *firstSeed || own.states*(w.thinning+1) < share; seed++ {
-				mustHold(t, &run{workload: w, seed: seed, lives: 4, steps: 60, tally: own})
+				mustHold(t, &run{workload: w, seed: seed, lives: lives, steps: steps, tally: own})
 			}
 			t.Logf("%d crash states, from seeds %d to %d", own.states, *firstSeed, seed-1)
 			total.add(own)
@@ -81,10 +82,10 @@ func TestCrashAtEveryStep(t *testing.T) {
 // TestLongRuns trades crashes at every step for histories that are many times longer,
 // also on a disk that fails again and again.
 func TestLongRuns(t *testing.T) {
-	seeds, total := uint64(1+*states/defaultStates), newTally()
 	if testing.Short() {
-		seeds = 1
+		t.Skip("slow under the race detector, and on one goroutine")
 	}
+	seeds, total := uint64(1+*states/defaultStates), newTally()
 	for _, w := range cheapWorkloads {
 		t.Run(w.name, func(t *testing.T) {
 			for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
