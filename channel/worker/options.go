@@ -36,7 +36,8 @@ type Options struct {
 	// row while handling it alone: 3 by default.
 	MaxCrashes int
 	// MaxAlone is how long the others wait for an event that runs alone: a minute by
-	// default. A crash that comes later is not counted against it.
+	// default. A crash that comes later is not counted against it. It also bounds
+	// the wait for handlers that still run once all is acknowledged.
 	MaxAlone time.Duration
 
 	// MaxBytes bounds the memory of events that are taken and unfinished, to within

@@ -23,7 +23,7 @@ type queue struct {
 
 	mu      sync.Mutex // guards the rest
 	work    sync.Cond  // a task is ready
-	demand  sync.Cond  // more tasks are wanted
+	demand  sync.Cond  // more tasks are wanted, or none is out
 	tails   map[uint64]*task
 	ready   byOffset
 	failing map[*task]*time.Timer
@@ -76,7 +76,7 @@ func (q *queue) next(done *task) *task {
 	if done != nil {
 		q.remove(done)
 	}
-	if q.wantsMore() {
+	if q.out == 0 || q.wantsMore() {
 		q.demand.Signal()
 	}
 	for len(q.ready) == 0 && !q.closed {
@@ -135,6 +135,15 @@ func (q *queue) awaitDemand() bool {
 		q.demand.Wait()
 	}
 	return !q.closed
+}
+
+// awaitIdle waits until no task is out, or the queue is closed.
+func (q *queue) awaitIdle() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.out > 0 && !q.closed {
+		q.demand.Wait()
+	}
 }
 
 func (q *queue) full() bool {

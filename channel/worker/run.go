@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/walchan/walchan/channel"
 )
@@ -21,10 +22,10 @@ type Handler func(ctx context.Context, e channel.Event) error
 // Run hands a consumer's events to handle: those of one key one at a time and in
 // order, and otherwise the oldest first.
 //
-// It returns nil once the channel is sealed and all is acknowledged, ctx's error if
-// that ends first, an [*EventError] for an event that it can neither handle nor set
-// aside, or the channel's error. By then every handler has returned, and what is
-// unfinished is unacknowledged and will be delivered first.
+// It returns nil once the channel is sealed and all is acknowledged and synced,
+// ctx's error if that ends first, an [*EventError] for an event that it can neither
+// handle nor set aside, or the channel's error. By then every handler has returned,
+// and what is unfinished is unacknowledged and will be delivered first.
 func Run(ctx context.Context, consumer *channel.Consumer, handle Handler, opts Options) error {
 	if consumer == nil || handle == nil {
 		return fmt.Errorf("%w: the consumer or the handler is nil", channel.ErrInvalid)
@@ -115,12 +116,20 @@ func (r *run) closeQueueAtEnd() {
 func (r *run) feed() error {
 	for r.queue.awaitDemand() {
 		if err := r.take(); errors.Is(err, io.EOF) {
-			return nil
+			return r.finish()
 		} else if err != nil {
 			return err
 		}
 	}
 	return r.ctx.Err()
+}
+
+// finish lets the last handlers return, since an Update ends the channel before it
+// has committed. One that hangs on an event skipped meanwhile gets only so long.
+func (r *run) finish() error {
+	defer time.AfterFunc(r.opts.MaxAlone, r.queue.close).Stop()
+	r.queue.awaitIdle()
+	return r.consumer.Channel().Sync(r.ctx)
 }
 
 // take moves one batch to the queue, or logs one gap.

@@ -224,6 +224,33 @@ func TestUpdateAcknowledgesWithItsTransaction(t *testing.T) {
 	}
 }
 
+// The last acknowledgement ends the channel as soon as it is appended, which is
+// before its Update has committed and its handler has returned.
+func TestFinishingDoesNotCutTheLastUpdateShort(t *testing.T) {
+	f := setUp(t)
+	f.putAndSeal(cycle(8, 8)...)
+	check(t, f.run(func(ctx context.Context, _ channel.Event) error {
+		err := worker.Update(ctx, func(*channel.Tx) error { return nil })
+		time.Sleep(20 * time.Millisecond)
+		if err != nil || ctx.Err() != nil {
+			t.Errorf("Update returned %v, and then the context %v", err, ctx.Err())
+		}
+		return nil
+	}, worker.Options{Workers: 8}))
+}
+
+func TestFinishingEndsAHandlerThatHangsOnASkippedEvent(t *testing.T) {
+	f := setUp(t)
+	f.putAndSeal("a")
+	check(t, f.run(func(ctx context.Context, _ channel.Event) error {
+		err := f.consumer.AckRange(0, 1)
+		if <-ctx.Done(); err != nil || !errors.Is(ctx.Err(), context.Canceled) {
+			t.Errorf("AckRange returned %v, and the context %v", err, ctx.Err())
+		}
+		return ctx.Err()
+	}, worker.Options{MaxAlone: time.Millisecond}))
+}
+
 func TestBadCallsAreRefused(t *testing.T) {
 	f := setUp(t)
 	f.put("a")
