@@ -12,6 +12,8 @@ import (
 
 	"github.com/walchan/walchan/changelog"
 	"github.com/walchan/walchan/channel"
+	"github.com/walchan/walchan/internal/disk"
+	"github.com/walchan/walchan/internal/sim"
 )
 
 // spoil flips a bit wherever the files that match a pattern hold some text.
@@ -149,7 +151,8 @@ func TestRestore_RefusesALoss(t *testing.T) {
 		acceptLoss(t, f.dir, trimmed.Oldest, "n=102"+padding)
 	})
 	t.Run("frame of the main log", func(t *testing.T) {
-		f := open(t, t.TempDir(), channel.Options{CheckpointInterval: 1 << 60})
+		atRest := sim.NewMachine(sim.NewDisk(1), 1).Host().WithDisk(disk.OS()) // no job runs
+		f := open(t, t.TempDir(), channel.Options{Host: atRest})
 		f.set("a", "first")
 		f.set("b", "second")
 		f.set("c", "third")
