@@ -129,6 +129,8 @@ func (c *Channel) findOrCreateView(ctx context.Context, name, kind string) (stor
 	stored, err = c.state.ViewNamed(name), c.readable()
 	switch {
 	case err != nil:
+	case c.failed != nil: // attaching writes, and the view's creation may not be synced
+		err = c.failed
 	case stored == nil && c.opts.ReadOnly:
 		err = ErrNotFound
 	case stored == nil && len(c.state.Views) >= maxNamed:
