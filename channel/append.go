@@ -182,9 +182,12 @@ func (c *Channel) administer(ctx context.Context, build builder) error {
 	if err != nil || !changed {
 		return err
 	}
-	c.saveMu.Lock()
-	defer c.saveMu.Unlock()
-	if err := c.saveOrSync(context.WithoutCancel(ctx)); err != nil {
+	ctx = context.WithoutCancel(ctx)
+	err = c.checkpoint(ctx)
+	if lacksSpace(err) { // a region is missing or has no room to grow
+		err = c.log.Sync(ctx, c.log.End())
+	}
+	if err != nil {
 		return unknownOutcome(err)
 	}
 	return nil

@@ -70,15 +70,6 @@ func (c *Channel) checkpoint(ctx context.Context) error {
 	return c.save(ctx)
 }
 
-// saveOrSync settles for a sync where a region is missing or has no room to grow. It
-// needs saveMu.
-func (c *Channel) saveOrSync(ctx context.Context) error {
-	if err := c.save(ctx); !lacksSpace(err) {
-		return err
-	}
-	return c.log.Sync(ctx, c.log.End())
-}
-
 // save writes one region. It needs saveMu.
 func (c *Channel) save(ctx context.Context) error {
 	if c.checkpoints.stopped {

@@ -43,7 +43,7 @@ func (c *Channel) finishWriting(ctx context.Context) error {
 	if failed != nil || !dirty {
 		return failed
 	}
-	return c.saveOrSync(ctx)
+	return c.save(ctx)
 }
 
 func (c *Channel) stopJobs() {

@@ -180,7 +180,11 @@ func TestKind06CrashedAndNoDisk(t *testing.T) {
 				volume.full = name != "a region lost"
 				r.elapse(time.Minute)
 				s.put(10, 1000)
-				s.close()
+				if name == "a recent region lost" { // this volume never gives back what is freed
+					wantError(t, "Close", s.Close(), channel.ErrFull)
+				} else {
+					s.close()
+				}
 
 				s = open(t, s.Dir(), still(toTheLastByte))
 				s.drain(reader).want(t, got(61, 71))
