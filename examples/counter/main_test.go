@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,7 +8,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/walchan/walchan/changelog"
@@ -81,7 +82,7 @@ func audit(t *testing.T, dir string, printed tally) (put uint64) {
 		}
 	}
 	for consumer.Available() > 0 {
-		batch, err := consumer.Take(context.Background(), 1000)
+		batch, err := consumer.Take(t.Context(), 1000)
 		must(t, err)
 		for _, e := range batch.Events {
 			got[string(e.Key)]++
@@ -119,6 +120,16 @@ func crashes(t *testing.T, dir string, rounds int, afterKill func()) {
 		}
 	}
 	t.Logf("%d visits counted exactly across %d crashes", put+50, rounds)
+}
+
+func TestRun_PrintsTheLastCountsToo(t *testing.T) {
+	for range 5 {
+		var out strings.Builder
+		must(t, config{dir: t.TempDir(), events: 50, maxBytes: minMaxBytes, out: &out}.run(t.Context()))
+		if got, want := parse(t, slices.Collect(strings.Lines(out.String()))), visitsBelow(50); !maps.Equal(got, want) {
+			t.Fatalf("counted:\n%v\nput:\n%v", got, want)
+		}
+	}
 }
 
 func TestKills(t *testing.T) { crashes(t, t.TempDir(), powercut.Kills(t, 5), func() {}) }
