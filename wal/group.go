@@ -18,6 +18,7 @@ type group struct {
 	waiters   []*waiter
 	returning int          // released by the last sync, and not yet waiting again
 	waking    atomic.Int32 // released, and not yet running
+	overdue   time.Time    // when to stop waiting for those
 }
 
 type waiter struct {
@@ -69,7 +70,7 @@ func (g *group) leave(w *waiter) {
 }
 
 // release wakes those whom a sync has served, and the rest too if it was the last.
-func (g *group) release(synced Position, last bool) {
+func (g *group) release(synced Position, took time.Duration, last bool) {
 	g.returning = 1 // the leader
 	g.waiters = slices.DeleteFunc(g.waiters, func(w *waiter) bool {
 		if w.upTo > synced {
@@ -80,15 +81,20 @@ func (g *group) release(synced Position, last bool) {
 		w.wake <- true
 		return true
 	})
+	if g.returning > 1 {
+		g.overdue = time.Now().Add(took / 2)
+	}
 	if last {
 		g.wakeAll()
 	}
 }
 
-// vacant reports whether a sync may start. None does until the writers that the last
-// one released are running again. Otherwise they would split into two halves that take
-// turns, each waiting two syncs.
-func (g *group) vacant() bool { return !g.syncing && g.waking.Load() == 0 }
+// vacant reports whether a sync may start. It first waits for the writers that the last
+// one released to run again, or they would split into two halves that take turns, each
+// waiting two syncs. If that takes over half a sync, it is better to keep the device busy.
+func (g *group) vacant() bool {
+	return !g.syncing && (g.waking.Load() == 0 || time.Until(g.overdue) < 0)
+}
 
 // passOn wakes a waiter to lead the next sync, if that may start.
 func (g *group) passOn() {
@@ -111,7 +117,7 @@ func (g *group) wakeAll() {
 // gather gives the last of the released writers a moment to append again. A lone
 // writer is the only one expected, and so never waits.
 func (g *group) gather(mu *sync.Mutex) {
-	if g.returning <= 0 {
+	if g.returning <= 0 || g.waking.Load() > 0 {
 		return
 	}
 	for began, late := time.Now(), false; g.returning > 0 && !late; {

@@ -24,7 +24,7 @@ type spare struct {
 	grain int // of its cached pages, or 0 if unknown
 }
 
-func (l *Log) sparePath(s spare) string { return filepath.Join(l.path, s.stem()+spareSuffix) }
+func (l *Log) sparePath(s spare) string { return filepath.Join(l.path, s.name(spareSuffix)) }
 
 // prepare makes a segment past all others, of want bytes or, if space is short, at
 // least need. It needs filesMu.

@@ -35,12 +35,19 @@ const (
 )
 
 // Name returns the segment's file name. Names sort in log order.
-func (s Segment) Name() string { return s.stem() + segmentSuffix }
+func (s Segment) Name() string { return s.name(segmentSuffix) }
 
 // End returns the position just past the segment.
 func (s Segment) End() Position { return s.Start + Position(s.Size) }
 
-func (s Segment) stem() string { return fmt.Sprintf("%016x-%08x-%s", uint64(s.Start), s.Size, s.Log) }
+func (s Segment) name(suffix string) string {
+	var raw [16]byte
+	binary.BigEndian.PutUint64(raw[:], uint64(s.Start))
+	binary.BigEndian.PutUint64(raw[8:], uint64(s.Size)<<32|uint64(s.Log))
+	var digits [32]byte
+	hex.Encode(digits[:], raw[:])
+	return string(digits[:16]) + "-" + string(digits[16:24]) + "-" + string(digits[24:]) + suffix
+}
 
 // Frames lie between the two copies of the header.
 func (s Segment) firstFrame() Position { return s.Start + headerSize }

@@ -83,6 +83,7 @@ func (l *Log) lead() {
 	began := l.opts.Host.Now()
 	written, err := flush(sealed, active, from, to)
 	ended := l.opts.Host.Now()
+	took := max(ended.Sub(began), 0)
 	if err == nil && len(sealed) > 0 {
 		err = unmap(sealed...)
 		l.mu.Lock()
@@ -101,12 +102,12 @@ func (l *Log) lead() {
 	l.mu.Lock()
 	l.synced, l.group.syncing = to, false
 	l.stats.Syncs++
-	l.stats.SyncTime += max(ended.Sub(began), 0)
+	l.stats.SyncTime += took
 	l.stats.LastSync = ended
 	if l.traffic.noteSync(written, active.header) {
 		l.preparer.Within(0)
 	}
-	l.group.release(to, l.failed != nil)
+	l.group.release(to, took, l.failed != nil)
 }
 
 // flush syncs the frames between two positions, and returns their size.
