@@ -74,7 +74,6 @@ func (c *Channel) expire(age, grain time.Duration) (below uint64, err error) {
 
 	wait := age
 	for _, segment := range mixed {
-		limit.Next = segment.To
 		err = errors.Join(err, c.eachTx(max(segment.From, below), limit, func(tx *replay.Tx) bool {
 			young := tx.Time > cutoff && tx.Time <= present
 			if young {
@@ -82,7 +81,7 @@ func (c *Channel) expire(age, grain time.Duration) (below uint64, err error) {
 			} else if tx.Time <= cutoff {
 				below = tx.End()
 			}
-			return !young
+			return !young && tx.End() < segment.To
 		}))
 		if wait < age {
 			break

@@ -65,24 +65,31 @@ func (all files) mutate(edits []byte, fix bool) files {
 	return mutated
 }
 
-// transactions returns the payloads of the main log's frames, as far as lengths lead.
+// transactions returns the payloads that a reader could find in the main log's files.
 func (all files) transactions() (payloads [][]byte) {
 	for name, content := range all {
-		if strings.HasSuffix(name, ".seg") && !strings.HasPrefix(name, replay.ViewsDir) {
-			payloads = append(payloads, fixFrames(bytes.Clone(content))...)
+		if !strings.HasSuffix(name, ".seg") || strings.HasPrefix(name, replay.ViewsDir) {
+			continue
+		}
+		for at := headerSize; at+frameHeader <= len(content); at += 8 {
+			if rest := content[at+frameHeader:]; content[at] == 0xF9 && uint64(le.Uint32(content[at+8:])) <= uint64(len(rest)) {
+				payloads = append(payloads, rest[:le.Uint32(content[at+8:])])
+			}
 		}
 	}
 	return payloads
 }
 
-// forgedEnd returns the highest offset that a frame which is not genuine claims to reach.
-func (all files) forgedEnd(genuine [][]byte) (end uint64) {
+// forges reports whether a frame that is not genuine claims to end just past an offset.
+func (all files) forges(offset uint64, genuine [][]byte) bool {
 	for _, payload := range all.transactions() {
 		if tx, err := replay.DecodeTx(payload); err == nil && !slices.ContainsFunc(genuine, func(b []byte) bool { return bytes.Equal(b, payload) }) {
-			end = max(end, tx.End())
+			if tx.End() == offset+1 {
+				return true
+			}
 		}
 	}
-	return end
+	return false
 }
 
 func openChannel(m *sim.Machine, readOnly bool) (*channel.Channel, error) {
@@ -157,8 +164,8 @@ func FuzzOpen(f *testing.F) {
 				}
 			}
 			readTable(t, ch, fix)
-			// A forged frame with a good checksum hides any later one whose offsets it claims.
-			if !readOnly && (!fix || mutated.forgedEnd(genuine) <= ch.Stats().Next) {
+			// A forged frame with a good checksum hides a later one whose offset it could have had.
+			if !readOnly && (!fix || !mutated.forges(ch.Stats().Next, genuine)) {
 				carryOn(t, m, ch, fix)
 			}
 			if err := ch.Close(); !fix {

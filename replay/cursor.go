@@ -110,7 +110,8 @@ func (c *Cursor) Tx(limit Bound) (*Tx, wal.Position, error) {
 	if c.offset >= limit.Next {
 		return nil, 0, io.EOF
 	}
-	for c.txAt == 0 || c.tx.End() <= c.offset {
+	// A frame that claims offsets past the limit is wrong, whatever its checksum says.
+	for c.txAt == 0 || c.tx.End() <= c.offset || c.tx.End() > limit.Next {
 		if err := c.nextTx(limit.End); errors.Is(err, io.EOF) {
 			return nil, 0, c.gapUpTo(limit.Next)
 		} else if err != nil {
