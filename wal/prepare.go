@@ -40,6 +40,7 @@ func (l *Log) prepare(need, want int64) (*mapped, error) {
 	}
 	l.mu.Lock()
 	h := header{Segment: Segment{Start: l.highest, Log: l.ID()}, grain: l.traffic.grain()}
+	zeroed := l.traffic.wantsZeros()
 	l.mu.Unlock()
 	h.salt = salt(l.opts.Host.Uint64())
 
@@ -50,7 +51,7 @@ func (l *Log) prepare(need, want int64) (*mapped, error) {
 	h.Start = l.highest
 	var had int64
 	if had, h.Size, err = l.resize(f, need, want); err == nil {
-		err = format(f, h, s.grain, had)
+		err = format(f, h, s.grain, had, zeroed)
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = l.fs.Rename(l.sparePath(s), l.pathOf(h.Segment))
@@ -68,8 +69,8 @@ func (l *Log) prepare(need, want int64) (*mapped, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.discard(h.Segment))
 	}
-	for at := int64(0); at < h.Size; at += burst {
-		m.mapping.Populate(int(at), int(min(at+burst, h.Size)))
+	for at, step := 0, max(burst, 4*h.grain); at < len(m.data); at += step {
+		m.mapping.Populate(at, min(at+step, len(m.data)))
 		runtime.Gosched()
 	}
 	return m, nil
@@ -119,8 +120,9 @@ func (l *Log) resize(f disk.File, need, want int64) (had, size int64, err error)
 }
 
 // format writes a segment's headers, syncs them, and shapes its cached pages. The
-// first had bytes of the file have been in use, cached with an old grain.
-func format(f disk.File, h header, oldGrain int, had int64) error {
+// first had bytes of the file have been in use, cached with an old grain. With zeroed,
+// the rest is written too.
+func format(f disk.File, h header, oldGrain int, had int64, zeroed bool) error {
 	had = min(had, h.Size)
 	cached := had
 	if oldGrain != h.grain {
@@ -129,8 +131,9 @@ func format(f disk.File, h header, oldGrain int, had int64) error {
 	}
 	unshaped := h.Size
 	if h.grain == disk.PageSize {
-		// The first write to a block that is only allocated costs a metadata sync,
-		// which would double a small commit. Large ones gain less than this costs.
+		unshaped = had // a fault caches a new page without reading it
+	}
+	if zeroed {
 		for at := had; at < h.Size; at += burst {
 			if err := fill(f, at, min(at+burst, h.Size), h.grain); err != nil {
 				return err
@@ -139,7 +142,6 @@ func format(f disk.File, h header, oldGrain int, had int64) error {
 				return err
 			}
 		}
-		unshaped = had
 	}
 	for _, at := range [...]int64{0, h.Size - headerSize} {
 		if _, err := f.WriteAt(h.encode(), at); err != nil {

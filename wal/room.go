@@ -25,7 +25,7 @@ func (l *Log) MakeRoom(ctx context.Context, p Priority, size int) error {
 		return err
 	}
 	// Frames this large should not each need a segment of their own.
-	roomy := min(wholePages(growth*int64(size)), l.segmentLimit())
+	roomy := min(wholePages(4*int64(size)), l.segmentLimit())
 	return l.replaceNext(SegmentSizeFor(p, size), max(l.nextSize(), roomy))
 }
 

@@ -9,7 +9,7 @@ import (
 const (
 	firstSize = 256 << 10   // of a new or idle log's segments
 	idleSize  = 1 << 20     // Shrink leaves alone what is no larger
-	growth    = 4           // from one segment to the next
+	growth    = 2           // from one segment to the next
 	quickFill = time.Second // a segment that fills sooner was too small
 
 	// A sync writes whole grains, but much of the kernel's work is per grain too. So
@@ -17,6 +17,10 @@ const (
 	grainsPerSync = 4
 	bulkGrain     = 64 << 10
 	maxGrain      = 1 << 20
+
+	// The first write to a block that is only allocated costs a metadata sync, which
+	// would double a small commit. Past this size, writing zeros first costs more.
+	maxZeroedSync = 80 << 10
 )
 
 // traffic decides the size and the grain of the next segment. Log.mu guards it.
@@ -48,7 +52,7 @@ func (t *traffic) tooCoarse(active header) bool { return t.wasted > active.Size 
 // size returns how large to make the successor of a segment. Growing with the
 // backlog keeps a slow, long outage from making many small files.
 func (t *traffic) size(active, backlog int64) int64 {
-	if t.busy || backlog > 2*growth*active {
+	if t.busy || backlog > 8*active {
 		active *= growth
 	}
 	return min(max(active, firstSize), t.limit)
@@ -63,3 +67,5 @@ func (t *traffic) grain() int {
 	}
 	return disk.PageSize
 }
+
+func (t *traffic) wantsZeros() bool { return t.perSync < maxZeroedSync }

@@ -40,6 +40,8 @@ func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) } //nolint
 // the writer nor the garbage collector. Kernels before 5.14 refuse the hint.
 func (m *mapping) Populate(from, to int) {
 	_ = unix.Madvise(m.pages(from, to), unix.MADV_POPULATE_WRITE)
+	// A thread that wakes on this core would otherwise wait out a whole time slice.
+	_ = unix.Nanosleep(&unix.Timespec{Nsec: 1}, nil)
 }
 
 // emptyPath makes statx look at the descriptor itself.
