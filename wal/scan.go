@@ -59,6 +59,9 @@ func (d *Dir) Scan(from Position, visit func(Frame) error) (Tail, error) {
 // where the log ends, and otherwise leaves the reader at the next frame to try.
 func (t *Tail) judge(r *Reader) error {
 	at := r.pos
+	if r.span.flaw == "" && at+sealSize > r.span.lastByte() { // no writer stops here, nor could go on
+		r.span.flaw = "the segment ends without a seal"
+	}
 	if r.span.flaw != "" {
 		return t.passFlawed(r)
 	}
