@@ -7,7 +7,7 @@
 //
 // Before you rely on it:
 //   - Delivery is at least once. After a crash, events that were taken but not
-//     acknowledged come again, with the same [Event.ID].
+//     acknowledged come again, with the same ID.
 //   - With no consumer nothing is ever discarded, and one that is abandoned keeps
 //     all that follows it. Set [Options.MaxBytes].
 //   - An error from Put means "not stored", except [ErrOutcomeUnknown].
@@ -15,6 +15,6 @@
 //     take again.
 //   - After [ErrFailed] nothing more is written. Close the channel and open it again.
 //
-// All methods are safe for concurrent use. docs/guide.md is the manual, and
-// docs/durability.md has the promises in full.
+// A Channel and its consumers are safe for concurrent use. docs/guide.md is the manual,
+// and docs/durability.md has the promises in full.
 package channel

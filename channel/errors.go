@@ -55,7 +55,10 @@ var (
 type GapError = replay.GapError
 
 // KeyError means that [Options.Keys] lacks the key that data was encrypted with,
-// or has another secret under its ID. Nothing is skipped or harmed.
+// or has another secret under its ID. Nothing is skipped or harmed. Its fields are:
+//
+//	ID      uint32 // of the key that encrypted the data
+//	Missing bool   // no key has that ID; otherwise its secret is wrong
 type KeyError = envelope.KeyError
 
 // RangeError is an offset, or a view's version, that is no longer kept or not yet

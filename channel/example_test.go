@@ -119,6 +119,21 @@ func ExampleConsumer_Borrow() {
 	// b
 }
 
+func ExampleOptions_capacity() {
+	ch, remove := scratchChannel(channel.Options{MaxEvents: 2, WhenFull: channel.Fail}, "a", "b")
+	defer remove()
+	_, err := ch.Put(ctx, channel.Event{Body: []byte("c")})
+	fmt.Println("full:", errors.Is(err, channel.ErrFull))
+
+	check(ch.SetLimits(ctx, channel.Limits{MaxEvents: channel.Off}))
+	offset, err := ch.Put(ctx, channel.Event{Body: []byte("c")})
+	check(err)
+	fmt.Println("stored at", offset)
+	// Output:
+	// full: true
+	// stored at 2
+}
+
 func ExampleConsumer_Seek() {
 	ch, remove := scratchChannel(channel.Options{RetainAge: 24 * time.Hour}, "a", "b", "c")
 	defer remove()

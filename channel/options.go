@@ -96,8 +96,10 @@ const (
 	Zstd    = envelope.Zstd
 )
 
-// Key is an encryption key: an ID, stored with the data, and a Secret of 32
-// random bytes. It prints as its ID alone.
+// Key is an encryption key. It prints as its ID alone. Its fields are:
+//
+//	ID     uint32   // stored with the data, to find the key again
+//	Secret [32]byte // random bytes, not a password
 type Key = envelope.Key
 
 const (

@@ -82,7 +82,7 @@ func (c *Channel) takeTurn(ctx context.Context, fn func(*Tx) error, async bool) 
 	return commit, !d.acks, err
 }
 
-// Tx collects what an [Channel.Update] commits. It is for that function's goroutine,
+// Tx collects what [Channel.Update] commits. It is for that function's goroutine,
 // until it returns. An error from any of its methods also fails the Update, so
 // checking them is optional.
 type Tx struct {

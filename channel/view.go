@@ -55,8 +55,14 @@ type SizedView interface {
 	Size() int64
 }
 
-// Restored says how [Channel.Attach] restored a view: from which Source, which
-// candidates were PassedOver and why, and whether it is New.
+// Restored says how [Channel.Attach] restored a view. Its fields are:
+//
+//	New        bool   // the view did not exist; one that did may be empty all the same
+//	Source     string // the snapshot file used, or "changelog" if none was
+//	PassedOver []replay.PassedOver
+//	Replayed   uint64 // changes applied on top of the source, to reach Version
+//	Version    uint64
+//	Lost       uint64 // changes stepped over, after their loss was accepted
 type Restored = viewstore.Report
 
 // Attachment joins a [View] to a channel, until that is closed or the view dropped.
