@@ -5,4 +5,8 @@
 //
 // Programs that put and take events need only package channel. This one is for
 // tools that look at a channel's directory; docs/format.md has the byte tables.
+//
+// [Verify], [PlanRepair], their reports and the types that package channel aliases
+// keep working in later releases. The rest is how this module's packages share the
+// encoding, and may change, though the bytes that it reads will not.
 package replay
