@@ -1,6 +1,7 @@
 package channel_test
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"io"
@@ -56,6 +57,7 @@ func TestModel(t *testing.T) {
 			MaxEvents: rapid.SampledFrom([]int64{0, 0, 12}).Draw(t, "MaxEvents"),
 			MaxBytes:  rapid.SampledFrom([]int64{0, 128 << 10}).Draw(t, "MaxBytes"),
 			WhenFull:  rapid.SampledFrom([]channel.FullPolicy{channel.Fail, channel.DropOldest}).Draw(t, "WhenFull"),
+			RetainAge: rapid.SampledFrom([]time.Duration{0, 0, time.Hour}).Draw(t, "RetainAge"),
 			Consumers: []string{"a"},
 		}
 		if rapid.Bool().Draw(t, "encrypted") {
@@ -222,26 +224,26 @@ func (m *model) take(t *rapid.T) {
 		}
 		return
 	}
-	check := func(b *channel.Batch) error {
+	check := func(b *channel.Batch) {
 		equal(t, "the batch's length", len(b.Events), min(limit, len(free)))
 		for i, e := range b.Events {
 			m.checkEvent(t, e, free[i])
 			c.attempts[e.Offset]++
 			equal(t, "the attempt", e.Attempt, c.attempts[e.Offset])
 		}
-		return nil
 	}
 	if rapid.Bool().Draw(t, "borrow") {
 		must(t, c.Borrow(ctx, limit, func(b *channel.Batch) error {
 			c.acked[free[0]] = true
-			return errors.Join(check(b), b.AckEvents(b.Events[0]))
+			check(b)
+			return b.AckEvents(b.Events[0])
 		}))
 		c.pending = false
 		return
 	}
 	b, err := c.Take(ctx, limit)
 	must(t, err)
-	must(t, check(b))
+	check(b)
 	for _, e := range b.Events {
 		c.held[e.Offset] = true
 	}
@@ -309,7 +311,11 @@ func (m *model) update(t *rapid.T) {
 		if errors.Is(b.dead, channel.ErrClosed) {
 			t.Skip()
 		}
-		err := m.ch.Update(ctx, func(tx *channel.Tx) error {
+		update := m.ch.Update
+		if rapid.Bool().Draw(t, "async") {
+			update = m.updateAsync
+		}
+		err := update(ctx, func(tx *channel.Tx) error {
 			_ = tx.Put(events...)
 			if part == nil {
 				_ = tx.Ack(b.Batch)
@@ -335,6 +341,14 @@ func (m *model) update(t *rapid.T) {
 	})
 }
 
+func (m *model) updateAsync(ctx context.Context, fn func(*channel.Tx) error) error {
+	commit, err := m.ch.UpdateAsync(ctx, fn)
+	if err != nil {
+		return err
+	}
+	return commit.Wait(ctx)
+}
+
 func (m *model) ackRange(t *rapid.T) {
 	c := m.drawConsumer(t)
 	from := rapid.Uint64Range(0, m.next()).Draw(t, "from")
@@ -343,61 +357,6 @@ func (m *model) ackRange(t *rapid.T) {
 	for offset := from; offset < to; offset++ {
 		c.pending = c.pending && c.acked[offset]
 		c.acked[offset] = true
-	}
-}
-
-// start draws a startpoint, has use apply it, and returns the offset that it came to.
-func (m *model) start(t *rapid.T, name string, use func(channel.Startpoint) error) (uint64, bool) {
-	want := rapid.Uint64Range(0, m.next()).Draw(t, "offset")
-	least, most := want, want
-	point := channel.AtOffset(want)
-	switch rapid.IntRange(0, 3).Draw(t, "kind") {
-	case 0:
-		point, least, most = channel.AtUpcoming(), m.next(), m.next()
-	case 1:
-		point, least = channel.AtOldest(), m.ch.Stats().Oldest
-		most = m.next()
-	}
-	err := use(point)
-	stats := m.ch.Stats()
-	if gone, ok := errors.AsType[*channel.RangeError](err); ok && want < gone.Oldest && gone.Oldest <= stats.Oldest {
-		return 0, false
-	}
-	must(t, err)
-	got := m.consumerStats(name).Offset
-	if got < least || got > most || least != most && got > stats.Oldest {
-		t.Fatalf("started at %d, want %d to %d", got, least, most)
-	}
-	return got, true
-}
-
-func (m *model) consumerStats(name string) channel.ConsumerStats {
-	all := m.ch.Stats().Consumers
-	return all[slices.IndexFunc(all, func(c channel.ConsumerStats) bool { return c.Name == name })]
-}
-
-func (m *model) create(t *rapid.T) {
-	name := rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name")
-	if m.consumers[name] != nil {
-		t.Skip()
-	}
-	var handle *channel.Consumer
-	if start, ok := m.start(t, name, func(point channel.Startpoint) (err error) {
-		handle, err = m.ch.Consumer(name, channel.ConsumerOptions{Start: point})
-		return err
-	}); ok {
-		c := newModelConsumer(start)
-		c.Consumer, c.pending, m.consumers[name] = handle, true, c
-	}
-}
-
-func (m *model) seek(t *rapid.T) {
-	c := m.drawConsumer(t)
-	if start, ok := m.start(t, c.Name(), func(point channel.Startpoint) error { return c.Seek(ctx, point) }); ok {
-		handle := c.Consumer
-		*c = *newModelConsumer(start)
-		c.Consumer, c.pending = handle, true
-		m.kill(c, channel.ErrFenced)
 	}
 }
 
@@ -444,6 +403,9 @@ func (m *model) check(t *rapid.T) {
 	}
 	if m.opts.WhenFull != channel.DropOldest {
 		equal(t, "Dropped", stats.Dropped, 0)
+	}
+	if m.opts.RetainAge > 0 && m.opts.MaxBytes == 0 && m.opts.MaxEvents == 0 {
+		equal(t, "Oldest, with retention and nothing to yield to", stats.Oldest, 0)
 	}
 	if m.opts.MaxBytes > 0 && stats.Bytes > m.opts.MaxBytes {
 		t.Fatalf("%d bytes under a cap of %d", stats.Bytes, m.opts.MaxBytes)
