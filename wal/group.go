@@ -81,7 +81,8 @@ func (g *group) release(synced Position, took time.Duration, last bool) {
 		w.wake <- true
 		return true
 	})
-	if g.returning > 1 {
+	// Also for those of an earlier sync: they may be queued behind this very goroutine.
+	if g.waking.Load() > 0 {
 		g.overdue = time.Now().Add(took / 2)
 	}
 	if last {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/walchan/walchan/internal/disk"
 	"github.com/walchan/walchan/internal/host"
@@ -43,6 +44,7 @@ type Log struct {
 	// filesMu orders all that makes, renames or deletes a file. It is taken before
 	// mu, and guards spares, unused and Dir.highest.
 	filesMu sync.Mutex
+	wanted  atomic.Int32 // goroutines that wait for filesMu
 	spares  []spare
 	unused  Segment // discarded, but still named as a segment; or zero
 
@@ -186,7 +188,7 @@ func (l *Log) Close() error {
 	}
 	err := l.Sync(context.Background(), end)
 	l.preparer.Stop()
-	l.filesMu.Lock()
+	l.lockFiles()
 	defer l.filesMu.Unlock()
 	l.awaitIdle()
 	err = errors.Join(err, l.unmapAll(), l.Dir.Close())

@@ -5,14 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"runtime"
 	"slices"
 
 	"github.com/walchan/walchan/internal/disk"
 )
-
-// burst is how much preparing a commit can find ahead of it, at the device or on a core.
-const burst = 256 << 10
 
 // zeros is never written, so it takes no memory.
 var zeros [maxGrain]byte
@@ -27,11 +23,11 @@ type spare struct {
 func (l *Log) sparePath(s spare) string { return filepath.Join(l.path, s.name(spareSuffix)) }
 
 // prepare makes a segment past all others, of want bytes or, if space is short, at
-// least need. It needs filesMu.
+// least need. It calls pause between bursts of work, and needs filesMu.
 //
 // The file gets its size and its salt, synced, while it still has a spare's name.
 // So a file with a segment's name is whole, and never holds an earlier life's frames.
-func (l *Log) prepare(need, want int64) (*mapped, error) {
+func (l *Log) prepare(need, want int64, pause func()) (*mapped, error) {
 	if l.highest >= maxStart-MaxSegmentSize { // no later recovery would list the file
 		return nil, fmt.Errorf("%w: the log has used up its positions", ErrTooLarge)
 	}
@@ -51,7 +47,7 @@ func (l *Log) prepare(need, want int64) (*mapped, error) {
 	h.Start = l.highest
 	var had int64
 	if had, h.Size, err = l.resize(f, need, want); err == nil {
-		err = format(f, h, s.grain, had, zeroed)
+		err = format(f, h, s.grain, had, zeroed, pause)
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = l.fs.Rename(l.sparePath(s), l.pathOf(h.Segment))
@@ -70,8 +66,10 @@ func (l *Log) prepare(need, want int64) (*mapped, error) {
 		return nil, errors.Join(err, l.discard(h.Segment))
 	}
 	for at, step := 0, max(burst, 4*h.grain); at < len(m.data); at += step {
+		if at > 0 {
+			pause()
+		}
 		m.mapping.Populate(at, min(at+step, len(m.data)))
-		runtime.Gosched()
 	}
 	return m, nil
 }
@@ -122,7 +120,7 @@ func (l *Log) resize(f disk.File, need, want int64) (had, size int64, err error)
 // format writes a segment's headers, syncs them, and shapes its cached pages. The
 // first had bytes of the file have been in use, cached with an old grain. With zeroed,
 // the rest is written too.
-func format(f disk.File, h header, oldGrain int, had int64, zeroed bool) error {
+func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause func()) error {
 	had = min(had, h.Size)
 	cached := had
 	if oldGrain != h.grain {
@@ -135,7 +133,7 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool) error {
 	}
 	if zeroed {
 		for at := had; at < h.Size; at += burst {
-			if err := fill(f, at, min(at+burst, h.Size), h.grain); err != nil {
+			if err := fill(f, at, min(at+burst, h.Size), h.grain, pause); err != nil {
 				return err
 			}
 			if err := f.Sync(); err != nil {
@@ -153,18 +151,18 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool) error {
 	}
 	// Writing is how to cache a page without reading it. These zeros need not
 	// reach the disk: frames replace them first.
-	return fill(f, max(cached, disk.PageSize), min(unshaped, h.Size-disk.PageSize), h.grain)
+	return fill(f, max(cached, disk.PageSize), min(unshaped, h.Size-disk.PageSize), h.grain, pause)
 }
 
 // fill writes zeros a grain at a time, which is then the size of the cached units.
-func fill(f disk.File, from, to int64, grain int) error {
+func fill(f disk.File, from, to int64, grain int, pause func()) error {
 	for from < to {
 		n := min(int64(grain)-from%int64(grain), to-from)
 		if _, err := f.WriteAt(zeros[:n], from); err != nil {
 			return err
 		}
 		if from += n; from%burst == 0 {
-			runtime.Gosched()
+			pause()
 		}
 	}
 	return nil

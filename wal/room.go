@@ -16,7 +16,7 @@ func (l *Log) MakeRoom(ctx context.Context, p Priority, size int) error {
 	if err := l.syncSealed(ctx, maxSealed); err != nil {
 		return err
 	}
-	l.filesMu.Lock()
+	l.lockFiles()
 	defer l.filesMu.Unlock()
 	l.mu.Lock()
 	err, ready := l.writable(), l.hasRoom(p, size)
@@ -26,7 +26,7 @@ func (l *Log) MakeRoom(ctx context.Context, p Priority, size int) error {
 	}
 	// Frames this large should not each need a segment of their own.
 	roomy := min(wholePages(4*int64(size)), l.segmentLimit())
-	return l.replaceNext(SegmentSizeFor(p, size), max(l.nextSize(), roomy))
+	return l.replaceNext(SegmentSizeFor(p, size), max(l.nextSize(), roomy), hurry)
 }
 
 // syncSealed syncs the log if at least n full segments await that.
@@ -67,7 +67,7 @@ func (l *Log) PrepareAhead() { l.preparer.Within(0) }
 
 // prepareStep is the background step that keeps a next segment ready.
 func (l *Log) prepareStep() {
-	l.filesMu.Lock()
+	l.lockFiles()
 	defer l.filesMu.Unlock()
 	l.mu.Lock()
 	stopped, next := l.writable() != nil, l.next
@@ -78,7 +78,7 @@ func (l *Log) prepareStep() {
 	}
 	var err error
 	if next == nil || abandon && next.grain > grain {
-		err = l.replaceNext(MinSegmentSize, l.nextSize())
+		err = l.replaceNext(MinSegmentSize, l.nextSize(), l.dawdle)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -105,7 +105,7 @@ func (l *Log) rollEarly() error {
 
 // replaceNext prepares a next segment of want bytes, or fewer if space is short,
 // but at least need. It reuses the file of the present one, and needs filesMu.
-func (l *Log) replaceNext(need, want int64) error {
+func (l *Log) replaceNext(need, want int64, pause func()) error {
 	l.mu.Lock()
 	old := l.next
 	l.next = nil
@@ -115,7 +115,7 @@ func (l *Log) replaceNext(need, want int64) error {
 			return err
 		}
 	}
-	next, err := l.prepare(need, max(need, want))
+	next, err := l.prepare(need, max(need, want), pause)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.next = next
@@ -124,7 +124,7 @@ func (l *Log) replaceNext(need, want int64) error {
 
 // Shrink gives back the disk that a busy log holds ahead of its writer.
 func (l *Log) Shrink() error {
-	l.filesMu.Lock()
+	l.lockFiles()
 	defer l.filesMu.Unlock()
 	return l.shrink(min(idleSize, l.segmentLimit()), l.startSize())
 }
@@ -135,7 +135,7 @@ func (l *Log) Roll(ctx context.Context, above, size int64) error {
 	if err := l.syncSealed(ctx, 1); err != nil {
 		return err
 	}
-	l.filesMu.Lock()
+	l.lockFiles()
 	defer l.filesMu.Unlock()
 	size = wholePages(max(size, MinSegmentSize))
 	if err := l.shrink(max(above, size), size); err != nil {
@@ -156,7 +156,7 @@ func (l *Log) shrink(above, size int64) error {
 	l.traffic.busy, l.traffic.perSync = false, 0
 	l.mu.Unlock()
 	if err == nil && (next == nil || next.Size > above) {
-		err = l.replaceNext(MinSegmentSize, size)
+		err = l.replaceNext(MinSegmentSize, size, hurry)
 	}
 	if err != nil {
 		return err

@@ -76,7 +76,7 @@ func (l *Log) resume(t Tail) (err error) {
 	}
 	if t.homeless {
 		l.highest = max(l.highest, t.End)
-		l.active, err = l.prepare(MinSegmentSize, l.startSize())
+		l.active, err = l.prepare(MinSegmentSize, l.startSize(), hurry)
 		return err
 	}
 	s, err := l.inspect(t.End)

@@ -25,7 +25,7 @@ func (l *Log) Trim(below Position) error {
 // trimOldest takes filesMu for one segment only, so that a long trim does not keep
 // the writer from its next.
 func (l *Log) trimOldest(below Position) (done bool, err error) {
-	l.filesMu.Lock()
+	l.lockFiles()
 	defer l.filesMu.Unlock()
 	l.mu.Lock()
 	err, below = l.writable(), min(below, l.synced)
