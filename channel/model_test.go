@@ -22,12 +22,13 @@ type model struct {
 	opts channel.Options
 	ch   *channel.Channel
 
-	events    []channel.Event
-	ids       map[uint64]string
-	dropped   uint64
-	sealed    bool
-	consumers map[string]*modelConsumer
-	batches   []*modelBatch
+	events      []channel.Event
+	ids         map[uint64]string
+	dropped     uint64
+	toldDropped <-chan uint64
+	sealed      bool
+	consumers   map[string]*modelConsumer
+	batches     []*modelBatch
 }
 
 type modelConsumer struct {
@@ -92,6 +93,7 @@ func (m *model) open(t *rapid.T) {
 	var err error
 	m.ch, err = channel.Open(m.dir, m.opts)
 	must(t, err)
+	m.listen(t)
 	for name, c := range m.consumers {
 		c.Consumer, err = m.ch.Consumer(name, channel.ConsumerOptions{MustExist: true})
 		must(t, err)
@@ -100,8 +102,24 @@ func (m *model) open(t *rapid.T) {
 	}
 }
 
+// listen keeps what a listener has heard by the end of this Open.
+func (m *model) listen(t *rapid.T) {
+	told, dropped := make(chan uint64, 1), m.ch.Stats().Dropped
+	m.toldDropped = told
+	_, err := m.ch.Listen(func(n channel.Notice) {
+		switch n := n.(type) {
+		case channel.Dropped:
+			dropped += n.Count
+		case channel.Closed:
+			told <- dropped
+		}
+	})
+	must(t, err)
+}
+
 func (m *model) reopen(t *rapid.T) {
 	must(t, m.ch.Close())
+	equal(t, "the drops that a listener heard of", <-m.toldDropped, m.dropped)
 	m.kill(nil, channel.ErrClosed)
 	m.opts.Consumers = nil
 	m.open(t)
