@@ -151,7 +151,12 @@ func FuzzOpen(f *testing.F) {
 			limitAllocation(t, 64<<20)
 		}
 		mutated := all.mutate(edits, fix)
-		m := mutated.boot(t)
+		m, genuine := mutated.boot(t), genuine
+		for _, region := range []string{"checkpoint.a", "checkpoint.b"} {
+			if fix && !bytes.Equal(mutated[region], all[region]) {
+				genuine = nil // a forged checkpoint can disown any frame
+			}
+		}
 		for _, readOnly := range []bool{true, false} {
 			ch, err := openChannel(m, readOnly)
 			if isAny(err, channel.ErrUnrecoverable, channel.ErrNotFound, channel.ErrForeign) || fix && errors.Is(err, channel.ErrVersion) {

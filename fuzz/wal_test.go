@@ -53,7 +53,9 @@ func recoverLog(t *testing.T, name string, segment []byte) [][]byte {
 	limitAllocation(t, 8<<20+64*len(segment))
 	m := files{name: segment}.boot(t)
 	log, err := openLog(m)
-	if isAny(err, wal.ErrVersion, wal.ErrTooLarge) { // a seal can lead to the last position
+	if errors.Is(err, wal.ErrTooLarge) {
+		t.Skip("a seal leads to the last position, so the log is refused")
+	} else if errors.Is(err, wal.ErrVersion) {
 		return nil
 	}
 	must(t, err)

@@ -63,7 +63,7 @@ func (t *Tx) decode(payload []byte) error {
 	t.First, t.Time, t.Run = le.Uint64(payload), int64(le.Uint64(payload[8:])), le.Uint64(payload[16:])
 	t.Count, t.Wrapped = le.Uint32(payload[24:]), word&wrappedBit != 0
 	ops := int(word &^ wrappedBit)
-	if ops > len(rest) || t.First > math.MaxInt64 || t.Count > MaxEncodedSize {
+	if ops > len(rest) || t.First > math.MaxInt64-uint64(t.Count) || t.Count > MaxEncodedSize {
 		return fmt.Errorf("%w: a transaction's header", ErrMalformed)
 	}
 	t.Ops, t.Body = rest[:ops], rest[ops:]
