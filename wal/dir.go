@@ -110,6 +110,17 @@ func (d *Dir) first() Position {
 	return d.segments[0].Start
 }
 
+// fromEnd returns the nth segment from the end, if the log has a backlog before it.
+func (d *Dir) fromEnd(n int) (Segment, bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	i := len(d.segments) - n
+	if i < 0 || d.segments[i].Start-d.first() < cachedBacklog {
+		return Segment{}, false
+	}
+	return d.segments[i], true
+}
+
 // Close closes the files that readers use.
 func (d *Dir) Close() error { return d.files.close() }
 

@@ -42,11 +42,12 @@ type Log struct {
 	preparer host.Job
 
 	// filesMu orders all that makes, renames or deletes a file. It is taken before
-	// mu, and guards spares, unused and Dir.highest.
+	// mu, and guards spares, unused, evicted and Dir.highest.
 	filesMu sync.Mutex
 	wanted  atomic.Int32 // goroutines that wait for filesMu
 	spares  []spare
-	unused  Segment // discarded, but still named as a segment; or zero
+	unused  Segment  // discarded, but still named as a segment; or zero
+	evicted Position // segments below this may have been dropped from the cache
 
 	mu      sync.Mutex
 	active  *mapped

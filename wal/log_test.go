@@ -12,6 +12,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/walchan/walchan/internal/disk"
+	"github.com/walchan/walchan/internal/host"
 )
 
 var ctx = context.Background()
@@ -302,5 +305,51 @@ func BenchmarkAppend(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// evictions records which files the page cache is told to forget.
+type evictions struct {
+	disk.FS
+	mu    sync.Mutex
+	names []string
+}
+
+type evictable struct {
+	disk.File
+	name string
+	of   *evictions
+}
+
+func (e *evictions) Open(path string, mode disk.Mode) (disk.File, error) {
+	f, err := e.FS.Open(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	return evictable{f, filepath.Base(path), e}, nil
+}
+
+func (f evictable) Advise(a disk.Advice) {
+	if a == disk.Evict && filepath.Ext(f.name) == segmentSuffix {
+		f.of.mu.Lock()
+		defer f.of.mu.Unlock()
+		f.of.names = append(f.of.names, f.name)
+	}
+}
+
+func TestOnlyALongBacklogOfBulkTrafficLeavesTheCache(t *testing.T) {
+	seen := &evictions{FS: disk.OS()}
+	l, err := Open(t.TempDir(), Options{SegmentSize: 4 << 20, Host: (*host.Host)(nil).OrReal().WithDisk(seen)})
+	must(t, err)
+	payload := string(make([]byte, 1<<20))
+	for l.End() < 2*cachedBacklog {
+		write(t, l, payload)
+	}
+	must(t, l.Close())
+	if len(seen.names) == 0 {
+		t.Fatal("nothing was evicted")
+	}
+	if first, _ := parseName(seen.names[0], segmentSuffix); first.Start < cachedBacklog {
+		t.Fatalf("%s was evicted, which a reader needs first", first.Name())
 	}
 }

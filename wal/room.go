@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/walchan/walchan/internal/disk"
 )
 
 // MakeRoom does now what a [Log.TryAppend] of size bytes of frames, counted by
@@ -76,6 +78,7 @@ func (l *Log) prepareStep() {
 	if stopped {
 		return
 	}
+	l.dropBehind()
 	var err error
 	if next == nil || abandon && next.grain > grain {
 		err = l.replaceNext(MinSegmentSize, l.nextSize(), l.dawdle)
@@ -91,6 +94,25 @@ func (l *Log) prepareStep() {
 	if !errors.Is(err, ErrNoSpace) {
 		l.stats.PrepareErr = err
 	}
+}
+
+// dropBehind evicts the newest segment that is surely synced, if bulk traffic is piling
+// up. No reader will be there soon, and its memory can serve the next segment in place
+// of whatever else the machine has cached. It needs filesMu.
+func (l *Log) dropBehind() {
+	segment, long := l.fromEnd(maxSealed + 2)
+	if !long {
+		return
+	}
+	s := span{header: header{Segment: segment}}
+	_ = l.files.use(segment, false, func(f disk.File) error { // only a hint
+		err := s.readHeader(f)
+		if s.grain > disk.PageSize {
+			f.Advise(disk.Evict)
+			l.evicted = segment.End()
+		}
+		return err
+	})
 }
 
 // rollEarly leaves the active segment, if that needs no wait. It needs mu.

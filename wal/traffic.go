@@ -20,7 +20,9 @@ const (
 
 	// The first write to a block that is only allocated costs a metadata sync, which
 	// would double a small commit. Past this size, writing zeros first costs more.
-	maxZeroedSync = 80 << 10
+	maxZeroedSync = 48 << 10
+
+	cachedBacklog = 64 << 20 // of bulk traffic; see dropBehind
 )
 
 // traffic decides the size and the grain of the next segment. Log.mu guards it.

@@ -92,7 +92,7 @@ func (l *Log) retire(segment Segment) error {
 	}
 	if err == nil && !s.foreign { // another log's data is never ours to delete
 		retired := spare{Segment: segment}
-		if l.highest-segment.End() <= Position(recent*l.segmentLimit()) {
+		if segment.Start >= l.evicted && l.highest-segment.End() <= Position(recent*l.segmentLimit()) {
 			retired.grain = s.grain
 		}
 		if err = l.fs.Rename(l.pathOf(segment), l.sparePath(retired)); err == nil {
