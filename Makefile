@@ -35,7 +35,7 @@ soak:
 
 # Power cuts and full volumes on ext4, XFS and btrfs. It needs root and their mkfs.
 crash:
-	WALCHAN_CUTS=$(CUTS) go test -count=1 -p 1 -v -timeout 60m -run OnVolume ./internal/powercut ./internal/faults ./channel/control ./examples/counter
+	WALCHAN_CUTS=$(CUTS) go test -count=1 -p 1 -v -timeout 60m -run 'OnVolume|TestCut|TestFill' ./internal/powercut ./internal/faults ./channel/control ./examples/counter
 
 fuzz:
 	set -e; for target in $$(go test ./fuzz -list '^Fuzz' | grep '^Fuzz'); do \
