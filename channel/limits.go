@@ -58,12 +58,15 @@ func (c *Channel) SetLimits(ctx context.Context, change Limits) error {
 	if err := checkLimits(change); err != nil {
 		return err
 	}
-	return c.administer(ctx, func(ops replay.Ops) (replay.Ops, error) {
-		if limits := changed(c.state.Limits, change); limits != c.state.Limits {
-			ops = ops.Append(limits.Op())
-		}
-		return ops, nil
-	})
+	return c.administer(ctx, func(ops replay.Ops) (replay.Ops, error) { return c.appendLimits(ops, change), nil })
+}
+
+// appendLimits adds the operation for a change of limits, if it changes any. It needs mu.
+func (c *Channel) appendLimits(ops replay.Ops, change Limits) replay.Ops {
+	if limits := changed(c.state.Limits, change); limits != c.state.Limits {
+		return ops.Append(limits.Op())
+	}
+	return ops
 }
 
 // budget divides MaxBytes among the files. It is read without the channel's lock.

@@ -182,9 +182,7 @@ func (c *Channel) resume(plan *replay.Plan) error {
 
 // optionOps brings the state in line with the options. It needs mu.
 func (c *Channel) optionOps(ops replay.Ops) (replay.Ops, error) {
-	if limits := changed(c.state.Limits, c.opts.limits()); limits != c.state.Limits {
-		ops = ops.Append(limits.Op())
-	}
+	ops = c.appendLimits(ops, c.opts.limits())
 	id, known := c.state.NextID, map[string]bool{}
 	for _, consumer := range c.state.Consumers {
 		known[consumer.Name] = true
