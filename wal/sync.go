@@ -43,21 +43,12 @@ func (l *Log) wait(ctx context.Context, upTo Position, mayLead bool) error {
 		l.mu.Unlock()
 		return fmt.Errorf("%w: position %d is past the end of the log", ErrInvalid, upTo)
 	}
-	if l.synced < upTo {
-		l.group.returning--
-	}
 	for l.synced < upTo && l.failed == nil && ctx.Err() == nil {
 		if mayLead && l.group.vacant() {
 			l.lead()
-			continue
-		}
-		w := l.group.join(upTo, mayLead)
-		l.mu.Unlock()
-		if l.group.sleep(ctx, w, &l.mu) {
+		} else if l.group.await(ctx, upTo, mayLead, &l.mu) {
 			return nil
 		}
-		l.mu.Lock()
-		l.group.leave(w)
 	}
 	defer l.mu.Unlock()
 	l.group.passOn()
@@ -74,7 +65,6 @@ func (l *Log) wait(ctx context.Context, upTo Position, mayLead bool) error {
 // meanwhile.
 func (l *Log) lead() {
 	l.group.syncing = true
-	l.group.gather(&l.mu)
 	var held [maxSealed]*mapped
 	sealed, active := held[:copy(held[:], l.sealed)], l.active
 	from, to := l.synced, l.end
@@ -107,7 +97,10 @@ func (l *Log) lead() {
 	if l.traffic.noteSync(written, active.header) {
 		l.preparer.Within(0)
 	}
-	l.group.release(to, took, l.failed != nil)
+	l.group.release(to, took)
+	if l.failed != nil {
+		l.group.wakeAll()
+	}
 }
 
 // flush syncs the frames between two positions, and returns their size.
@@ -131,10 +124,6 @@ func (l *Log) awaitIdle() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.group.syncing {
-		w := l.group.join(endless, true)
-		l.mu.Unlock()
-		l.group.sleep(context.Background(), w, &l.mu)
-		l.mu.Lock()
-		l.group.leave(w)
+		l.group.await(context.Background(), endless, true, &l.mu)
 	}
 }
