@@ -68,7 +68,7 @@ func readSnapshot(from io.Reader, add func(entry)) error {
 		size := int(keyLen + valueLen)
 		data = slices.Grow(data[:0], size)[:size]
 		if _, err = io.ReadFull(r, data); err == nil {
-			add(entry{data: string(data), keyLen: int(keyLen)})
+			add(newEntry(data, int(keyLen)))
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -71,7 +71,11 @@ func (p plain) where(keep func(key string) bool) (list []string) {
 	return list
 }
 
-var keys = rapid.SliceOfN(rapid.SampledFrom([]byte{0, 'a', 'b', 0xff}), 0, 3)
+// keys share stems that end around the bytes which the tree compares in its nodes.
+var keys = rapid.Custom(func(t *rapid.T) []byte {
+	stem := rapid.SampledFrom([]string{"", "", "aaaaaaa", "aaaaaaaaaa\x00"}).Draw(t, "stem")
+	return append([]byte(stem), rapid.SliceOfN(rapid.SampledFrom([]byte{0, 'a', 'b', 0xff}), 0, 3).Draw(t, "rest")...)
+})
 
 type entries = iter.Seq2[[]byte, []byte]
 

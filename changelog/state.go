@@ -57,7 +57,7 @@ func (s *state) Apply(_ uint64, change []byte) {
 	}
 	data, keyLen, deleted, err := splitChange(change)
 	if s.malformed = cmp.Or(s.malformed, err); err == nil {
-		s.apply(edit{entry{string(data), keyLen}, deleted})
+		s.apply(edit{newEntry(data, keyLen), deleted})
 	}
 }
 

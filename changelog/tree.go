@@ -2,6 +2,7 @@ package changelog
 
 import (
 	"bytes"
+	"encoding/binary"
 	"iter"
 	"slices"
 
@@ -12,10 +13,31 @@ import (
 // by any number of copies of a table.
 type entry struct {
 	data   string
-	keyLen int
+	keyLen uint32
+	// The key's first 12 bytes, padded with zeros. They settle most comparisons
+	// within the tree's node, without the cache miss that data costs.
+	low  uint32
+	high uint64
 }
 
-func probe(key []byte) entry { return entry{data: string(key), keyLen: len(key)} }
+func newEntry(data []byte, keyLen int) entry {
+	var start [12]byte
+	copy(start[:], data[:keyLen])
+	be := binary.BigEndian
+	return entry{data: string(data), keyLen: uint32(keyLen), high: be.Uint64(start[:]), low: be.Uint32(start[8:])}
+}
+
+func probe(key []byte) entry { return newEntry(key, len(key)) }
+
+func (e entry) before(other entry) bool {
+	switch {
+	case e.high != other.high:
+		return e.high < other.high
+	case e.low != other.low:
+		return e.low < other.low
+	}
+	return e.key() < other.key()
+}
 
 func (e entry) key() string   { return e.data[:e.keyLen] }
 func (e entry) value() string { return e.data[e.keyLen:] }
@@ -32,9 +54,7 @@ type tree = btree.BTreeG[entry]
 
 const degree = 32
 
-func newTree() *tree {
-	return btree.NewG(degree, func(a, b entry) bool { return a.key() < b.key() })
-}
+func newTree() *tree { return btree.NewG(degree, entry.before) }
 
 // edit sets a key or deletes it.
 type edit struct {

@@ -24,7 +24,7 @@ func (t *Table) change(tx *channel.Tx, key, value []byte, deleted bool) error {
 		return err
 	}
 	data := change[len(change)-len(key)-len(value):]
-	t.state.stage(tx, edit{entry{string(data), len(key)}, deleted})
+	t.state.stage(tx, edit{newEntry(data, len(key)), deleted})
 	return nil
 }
 
