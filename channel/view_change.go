@@ -16,8 +16,6 @@ const (
 	// the background, and at maxPending the next Update does it.
 	flushAt    = 128 << 10
 	maxPending = 4 << 20
-	// snapshotAt is the least changelog that is worth a snapshot.
-	snapshotAt = 1 << 20
 )
 
 // viewChanges is what one transaction does to one view.
@@ -206,7 +204,8 @@ func (a *Attachment) onSync(synced wal.Position) {
 		a.flushDue = true
 		a.flusher.Within(0)
 	}
-	if !a.saveDue && a.store.SnapshotDue(min(snapshotAt, a.ch.viewSegmentSize())) {
+	// A changelog is trimmed by whole segments, so less than one is not worth a snapshot.
+	if !a.saveDue && a.store.SnapshotDue(a.ch.viewSegmentSize()) {
 		a.saveDue = true
 		a.saver.Within(0)
 	}

@@ -20,7 +20,7 @@ const maxViewSegment = 4 << 20
 // viewSegmentSize shares a cap among the views, since even an empty one has two segments.
 func (c *Channel) viewSegmentSize() int64 {
 	b := c.budget.Load()
-	size := b.segmentSize(c.opts.SegmentSize) / 4
+	size := min(b.segmentSize(c.opts.SegmentSize)/4, maxViewSegment)
 	if b.limits.MaxBytes > 0 {
 		size = min(size, b.limits.MaxBytes/32/int64(max(b.views, 1)))
 	}
@@ -33,7 +33,7 @@ func (c *Channel) openStore(v *replay.View, readOnly bool) (*viewstore.Store, er
 	c.mu.Unlock()
 	return viewstore.Open(filepath.Join(c.dir, v.Dir()), synced, viewstore.Options{
 		Log:         replay.ChangelogID(c.segments.ID(), v.ID),
-		SegmentSize: min(c.viewSegmentSize(), maxViewSegment),
+		SegmentSize: c.viewSegmentSize(),
 		ReadOnly:    readOnly,
 		Envelope:    c.envelope,
 		Host:        c.host.WithDisk(c.meter.FS(func() quota.Limit { return c.budget.Load().forViews() })),
