@@ -12,7 +12,7 @@ import (
 // slower have work of their own, and are better spread over the cores.
 const (
 	relayStart  = 20 * time.Microsecond
-	relayStep   = 2 * time.Microsecond
+	relayStep   = 4 * time.Microsecond
 	relayChecks = 8 // writers to each reading of the clock
 )
 
@@ -117,7 +117,7 @@ func (g *group) release(synced Position, took time.Duration) {
 		return w.served
 	})
 	g.waking.Add(int32(served))
-	g.overdue = now + took
+	g.overdue = now + 2*took
 	if first != nil {
 		first.wake <- struct{}{}
 	}
@@ -125,7 +125,7 @@ func (g *group) release(synced Position, took time.Duration) {
 
 // vacant reports whether a sync may start. It first waits for the writers that the last
 // one served to run again, or they would split into two halves that take turns, each
-// waiting two syncs. If that takes as long as a sync, it is better to keep the device busy.
+// waiting two syncs. If that takes over two syncs, it is better to keep the device busy.
 func (g *group) vacant() bool {
 	return !g.syncing && (g.waking.Load() == 0 || uptime() > g.overdue)
 }
