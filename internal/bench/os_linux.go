@@ -23,20 +23,6 @@ func syncVolume(dir string) error {
 	return errors.Join(os.NewSyscallError("syncfs", unix.Syncfs(int(f.Fd()))), f.Close())
 }
 
-// prime touches that much memory and frees it again. A virtual machine may have
-// handed its free memory to the host, which makes the first touch many times slower:
-// a run would then gain or lose by how much the run before it had used.
-func prime(size int) error {
-	if size == 0 {
-		return nil
-	}
-	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
-	if err != nil {
-		return os.NewSyscallError("mmap", err)
-	}
-	return os.NewSyscallError("munmap", unix.Munmap(memory))
-}
-
 // evict syncs first, because the kernel drops only clean pages.
 func evict(f *os.File) error {
 	if err := f.Sync(); err != nil {

@@ -14,7 +14,9 @@ const directFlags = 0
 // syncVolume has nothing to call. Deleting a run's files has dropped their dirty pages.
 func syncVolume(string) error { return nil }
 
-func prime(int) error { return nil }
+func prime(int, time.Duration) (stop func() error, err error) {
+	return func() error { return nil }, nil
+}
 
 func evict(*os.File) error {
 	return fmt.Errorf("a cold page cache needs Linux: %w", errors.ErrUnsupported)

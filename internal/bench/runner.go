@@ -161,9 +161,11 @@ func (r *Runner) once(ctx context.Context, spec Spec, round, primeSize int) (_ R
 			return Result{}, err
 		}
 	}
-	if err := prime(primeSize); err != nil {
+	stop, err := prime(primeSize, spec.Warmup+spec.Duration)
+	if err != nil {
 		return Result{}, err
 	}
+	defer func() { err = errors.Join(err, stop()) }()
 	j.Profile = r.settings.Profile
 	j.ProfileDir = filepath.Join(r.settings.ProfileDir, strings.ReplaceAll(spec.Name()+"/"+spec.Store, "/", "_"))
 	return j.run(ctx)

@@ -81,9 +81,10 @@ func (s Spec) asRun() Spec {
 	return s
 }
 
-// growth is the payload that a run added to the page cache, with its warm-up.
+// growth is the payload that a run may have added to the page cache, with its warm-up.
+// A flow counts, since not every store reuses or deletes what has been consumed.
 func (s Spec) growth(r Result) int64 {
-	if s.Workload != Put {
+	if s.Workload != Put && s.Workload != Flow {
 		return 0
 	}
 	return int64(float64(r.Bytes) * float64(s.Warmup+s.Duration) / float64(s.Duration))
