@@ -25,7 +25,7 @@ func prime(size int, run time.Duration) (stop func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	small, err := touch(min(size, leastPrime), unix.MADV_NOHUGEPAGE)
+	small, err := touch(size, unix.MADV_NOHUGEPAGE)
 	if err == nil {
 		err = unix.Munmap(small)
 	}

@@ -126,7 +126,7 @@ func (r *Runner) admit(spec Spec) (Driver, error) {
 // primed runs the series once more. A backlog that outgrows the memory primed for
 // it has measured the host, so that run is done again with more.
 func (r *Runner) primed(ctx context.Context, s *Series, round int) (Result, error) {
-	limit := int64(min(uint64(r.settings.Prime), freeMemory()/2, math.MaxInt))
+	limit := int64(min(uint64(r.settings.Prime), freeMemory()/4, math.MaxInt))
 	var size int64
 	if round > 0 {
 		size = s.Spec.growth(s.Runs[round-1]) * 3 / 2
