@@ -273,9 +273,9 @@ func TestBadCallsAreRefused(t *testing.T) {
 func TestCoarseSegmentIsLeftOnceCommitsAreSmall(t *testing.T) {
 	tr := traffic{limit: DefaultSegmentSize}
 	for range 20 {
-		tr.noteSync(8<<20, header{grain: tr.grain(), Segment: Segment{Size: DefaultSegmentSize}})
+		tr.noteSync(8<<20, header{grain: tr.grain(true), Segment: Segment{Size: DefaultSegmentSize}})
 	}
-	coarse := header{grain: tr.grain(), Segment: Segment{Size: DefaultSegmentSize}}
+	coarse := header{grain: tr.grain(true), Segment: Segment{Size: DefaultSegmentSize}}
 	if coarse.grain < 512<<10 {
 		t.Fatalf("bulk writes get a grain of %d", coarse.grain)
 	}
@@ -285,8 +285,33 @@ func TestCoarseSegmentIsLeftOnceCommitsAreSmall(t *testing.T) {
 			t.Fatal("small commits go on paying for the coarse grain")
 		}
 	}
-	if tr.grain() != MinSegmentSize {
-		t.Fatalf("after %d small commits the grain is %d", syncs, tr.grain())
+	if tr.grain(true) != MinSegmentSize {
+		t.Fatalf("after %d small commits the grain is %d", syncs, tr.grain(true))
+	}
+}
+
+func TestGrainFollowsTheSizeOfSyncs(t *testing.T) {
+	var tr traffic
+	for _, c := range []struct {
+		sync        int64
+		new, reused int
+	}{
+		{200, 4 << 10, 4 << 10},
+		{14 << 10, 4 << 10, 4 << 10},
+		{64 << 10, 16 << 10, 4 << 10},
+		{128 << 10, 32 << 10, 4 << 10},
+		{1 << 20, 64 << 10, 64 << 10},
+		{4 << 20, 64 << 10, 64 << 10},
+		{8 << 20, 2 << 20, 2 << 20},
+		{4 << 20, 2 << 20, 2 << 20},
+		{2 << 20, 64 << 10, 64 << 10},
+	} {
+		for range 50 {
+			tr.noteSync(c.sync, header{})
+		}
+		if fresh, reused := tr.grain(false), tr.grain(true); fresh != c.new || reused != c.reused {
+			t.Errorf("syncs of %d bytes: grains of %d and %d, want %d and %d", c.sync, fresh, reused, c.new, c.reused)
+		}
 	}
 }
 

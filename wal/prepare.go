@@ -27,7 +27,7 @@ func (l *Log) sparePath(s spare) string { return filepath.Join(l.path, s.name(sp
 //
 // The file gets its size and its salt, synced, while it still has a spare's name.
 // So a file with a segment's name is whole, and never holds an earlier life's frames.
-func (l *Log) prepare(need, want int64, pause func()) (*mapped, error) {
+func (l *Log) prepare(need, want int64, pause pause) (*mapped, error) {
 	if l.highest >= maxStart-MaxSegmentSize { // no later recovery would list the file
 		return nil, fmt.Errorf("%w: the log has used up its positions", ErrTooLarge)
 	}
@@ -35,8 +35,8 @@ func (l *Log) prepare(need, want int64, pause func()) (*mapped, error) {
 		return nil, err
 	}
 	l.mu.Lock()
-	h := header{Segment: Segment{Start: l.highest, Log: l.ID()}, grain: l.traffic.grain()}
-	zeroed := l.traffic.wantsZeros()
+	h := header{Segment: Segment{Start: l.highest, Log: l.ID()}, grain: l.traffic.grain(len(l.spares) > 0)}
+	zeroed := !l.traffic.bulk()
 	l.mu.Unlock()
 	h.salt = salt(l.opts.Host.Uint64())
 
@@ -44,10 +44,9 @@ func (l *Log) prepare(need, want int64, pause func()) (*mapped, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.Start = l.highest
 	var had int64
 	if had, h.Size, err = l.resize(f, need, want); err == nil {
-		err = format(f, h, s.grain, had, zeroed, pause)
+		err = format(f, h, s.grain, had, zeroed, pause.within(0, 0.5))
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = l.fs.Rename(l.sparePath(s), l.pathOf(h.Segment))
@@ -65,13 +64,10 @@ func (l *Log) prepare(need, want int64, pause func()) (*mapped, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.discard(h.Segment))
 	}
-	for at, step := 0, max(burst, 4*h.grain); at < len(m.data); at += step {
-		if at > 0 {
-			pause()
-		}
-		m.mapping.Populate(at, min(at+step, len(m.data)))
-	}
-	return m, nil
+	return m, h.inBursts(0, h.Size, pause.within(0.5, 1), func(from, to int64) error {
+		m.mapping.Populate(int(from), int(to))
+		return nil
+	})
 }
 
 // openSpare takes the newest spare, or creates one.
@@ -120,7 +116,7 @@ func (l *Log) resize(f disk.File, need, want int64) (had, size int64, err error)
 // format writes a segment's headers, syncs them, and shapes its cached pages. The
 // first had bytes of the file have been in use, cached with an old grain. With zeroed,
 // the rest is written too.
-func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause func()) error {
+func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause pause) error {
 	had = min(had, h.Size)
 	cached := had
 	if oldGrain != h.grain {
@@ -132,13 +128,14 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause f
 		unshaped = had // a fault caches a new page without reading it
 	}
 	if zeroed {
-		for at := had; at < h.Size; at += burst {
-			if err := fill(f, at, min(at+burst, h.Size), h.grain, pause); err != nil {
+		err := h.inBursts(had, h.Size, pause, func(from, to int64) error {
+			if err := fill(f, from, to, h.grain); err != nil {
 				return err
 			}
-			if err := f.Sync(); err != nil {
-				return err
-			}
+			return f.Sync()
+		})
+		if err != nil {
+			return err
 		}
 	}
 	for _, at := range [...]int64{0, h.Size - headerSize} {
@@ -151,19 +148,19 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause f
 	}
 	// Writing is how to cache a page without reading it. These zeros need not
 	// reach the disk: frames replace them first.
-	return fill(f, max(cached, disk.PageSize), min(unshaped, h.Size-disk.PageSize), h.grain, pause)
+	return h.inBursts(max(cached, disk.PageSize), min(unshaped, h.Size-disk.PageSize), pause, func(from, to int64) error {
+		return fill(f, from, to, h.grain)
+	})
 }
 
 // fill writes zeros a grain at a time, which is then the size of the cached units.
-func fill(f disk.File, from, to int64, grain int, pause func()) error {
+func fill(f disk.File, from, to int64, grain int) error {
 	for from < to {
 		n := min(int64(grain)-from%int64(grain), to-from)
 		if _, err := f.WriteAt(zeros[:n], from); err != nil {
 			return err
 		}
-		if from += n; from%burst == 0 {
-			pause()
-		}
+		from += n
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func (l *Log) prepareStep() {
 	defer l.filesMu.Unlock()
 	l.mu.Lock()
 	stopped, next := l.writable() != nil, l.next
-	abandon, grain := l.traffic.tooCoarse(l.active.header), l.traffic.grain()
+	abandon, grain := l.traffic.tooCoarse(l.active.header), l.traffic.grain(false)
 	l.mu.Unlock()
 	if stopped {
 		return
@@ -107,7 +107,7 @@ func (l *Log) dropBehind() {
 	s := span{header: header{Segment: segment}}
 	_ = l.files.use(segment, false, func(f disk.File) error { // only a hint
 		err := s.readHeader(f)
-		if s.grain > disk.PageSize {
+		if s.grain >= bulkGrain {
 			f.Advise(disk.Evict)
 			l.evicted = segment.End()
 		}
@@ -127,7 +127,7 @@ func (l *Log) rollEarly() error {
 
 // replaceNext prepares a next segment of want bytes, or fewer if space is short,
 // but at least need. It reuses the file of the present one, and needs filesMu.
-func (l *Log) replaceNext(need, want int64, pause func()) error {
+func (l *Log) replaceNext(need, want int64, pause pause) error {
 	l.mu.Lock()
 	old := l.next
 	l.next = nil
@@ -175,7 +175,7 @@ func (l *Log) Roll(ctx context.Context, above, size int64) error {
 func (l *Log) shrink(above, size int64) error {
 	l.mu.Lock()
 	err, next := l.writable(), l.next
-	l.traffic.busy, l.traffic.perSync = false, 0
+	l.traffic.busy, l.traffic.flood, l.traffic.perSync = false, false, 0
 	l.mu.Unlock()
 	if err == nil && (next == nil || next.Size > above) {
 		err = l.replaceNext(MinSegmentSize, size, hurry)

@@ -14,13 +14,10 @@ const (
 
 	// A sync writes whole grains, but much of the kernel's work is per grain too. So
 	// a grain above one page is used where a sync covers several.
-	grainsPerSync = 4
+	grainsPerSync = 3
 	bulkGrain     = 64 << 10
-	maxGrain      = 1 << 20
-
-	// The first write to a block that is only allocated costs a metadata sync, which
-	// would double a small commit. Past this size, writing zeros first costs more.
-	maxZeroedSync = 48 << 10
+	bulkSync      = grainsPerSync * bulkGrain
+	maxGrain      = 2 << 20 // a huge page, which is mapped and write-protected as one
 
 	cachedBacklog = 64 << 20 // of bulk traffic; see dropBehind
 )
@@ -31,6 +28,7 @@ type traffic struct {
 	rolled  time.Time
 	busy    bool  // the last segment filled quickly
 	perSync int64 // a moving average
+	flood   bool  // syncs are large enough for maxGrain
 	wasted  int64 // written for nothing because the active segment's grain is too coarse
 }
 
@@ -41,10 +39,14 @@ func (t *traffic) noteRoll(now time.Time) {
 
 // noteSync reports whether the active segment should be abandoned.
 func (t *traffic) noteSync(written int64, active header) bool {
-	t.perSync += (written - t.perSync) / 4
 	if active.grain > disk.PageSize {
 		t.wasted += max(int64(active.grain)-written, 0)
 	}
+	if t.perSync += (written - t.perSync) / 4; t.tooCoarse(active) {
+		t.perSync = written // the average is of traffic that has ended
+	}
+	// Changing a reused file's grain is costly, so a flood lasts until syncs have halved.
+	t.flood = t.perSync >= grainsPerSync*maxGrain || t.flood && t.perSync >= grainsPerSync*maxGrain/2
 	return t.tooCoarse(active)
 }
 
@@ -60,14 +62,21 @@ func (t *traffic) size(active, backlog int64) int64 {
 	return min(max(active, firstSize), t.limit)
 }
 
-func (t *traffic) grain() int {
-	switch {
-	case t.perSync >= grainsPerSync*maxGrain:
+// grain returns the grain for a file. Short of bulk traffic, a reused file has pages,
+// so that a flow writes hardly more than its payload. A new file joins a backlog,
+// which is quicker to read and to delete in larger grains.
+func (t *traffic) grain(reused bool) int {
+	if t.flood {
 		return maxGrain
-	case t.perSync >= grainsPerSync*bulkGrain:
-		return bulkGrain
 	}
-	return disk.PageSize
+	grain := disk.PageSize
+	for (!reused || t.bulk()) && grain < bulkGrain && t.perSync >= int64(2*grain*grainsPerSync) {
+		grain *= 2
+	}
+	return grain
 }
 
-func (t *traffic) wantsZeros() bool { return t.perSync < maxZeroedSync }
+// bulk reports whether syncs are so large that new blocks are not worth zeroing ahead.
+// The first write to a block that is only allocated costs a metadata sync, which would
+// double a smaller commit.
+func (t *traffic) bulk() bool { return t.perSync >= bulkSync }

@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	maxSpares = 2
+	// A fast flow is trimmed several segments at a time, and soon needs them all again.
+	maxSpares = 4
 	// A segment this close to the end of the log is probably cached as it was written.
 	recent = 8
 )
