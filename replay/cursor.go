@@ -162,27 +162,33 @@ func (c *Cursor) Read(events []Event, keep *Arena, limit Bound) (n int, size int
 	if c.offset+uint64(len(events)) < c.tx.End() || len(raw) > 4*maxChunk {
 		events, raw = c.measure(events)
 	}
-	rest := keep.keep(raw)
-	for ; n < len(events); n++ {
-		e := &events[n]
-		body, keyed, after, ok := splitEvent(rest)
-		if !keyed {
-			e.Key, e.Headers, e.Body = nil, e.Headers[:0], body
-		}
-		if !ok || keyed && !e.decodeKeyed(body) {
-			break
-		}
-		e.Offset, e.Time, e.Attempt, e.run = c.offset+uint64(n), c.time, 1, c.tx.Run
-		rest, size = after, size+e.Size()
-	}
+	n, size, used := c.decode(events, keep.keep(raw))
 	if n == 0 {
 		c.opened = false
 		return 0, 0, c.gapUpTo(min(c.tx.End(), limit.Next))
 	}
-	c.events = c.events[len(raw)-len(rest):]
+	c.events = c.events[used:]
 	c.offset += uint64(n)
 	c.at = c.offset
 	return n, size, nil
+}
+
+// decode fills events from their encoding, as far as that is well formed. It returns
+// how many it has filled, their size, and the bytes that they took.
+func (c *Cursor) decode(events []Event, b []byte) (n int, size int64, used int) {
+	for ; n < len(events); n++ {
+		e := &events[n]
+		if from, to := plainEvent(b, used); to > 0 {
+			e.Key, e.Headers, e.Body = nil, e.Headers[:0], b[from:to:to]
+			size, used = size+int64(to-from), to
+		} else if rest, ok := e.decode(b[used:]); ok {
+			size, used = size+e.Size(), len(b)-len(rest)
+		} else {
+			break
+		}
+		e.Offset, e.Time, e.Attempt, e.run = c.offset+uint64(n), c.time, 1, c.tx.Run
+	}
+	return n, size, used
 }
 
 // measure shortens a read to about one chunk of an arena, and returns its bytes.

@@ -76,6 +76,29 @@ func splitEvent(b []byte) (raw []byte, keyed bool, rest []byte, ok bool) {
 	return b[n:end:end], word&1 != 0, b[end:], true
 }
 
+// plainEvent finds the body of the event at b[at:] if it is the commonest kind: a body
+// alone, of 64 bytes to 8 KiB. Otherwise it returns zeros. It is small enough to inline.
+func plainEvent(b []byte, at int) (from, to int) {
+	if from = at + 2; from <= len(b) {
+		if word := int(le.Uint16(b[at:])); word&0x8081 == 0x80 {
+			if to = from + word&0x7f>>1 + word>>8<<6; to <= len(b) {
+				return from, to
+			}
+		}
+	}
+	return 0, 0
+}
+
+// decode sets e's key, headers and body to parts of the first event in b.
+func (e *Event) decode(b []byte) (rest []byte, ok bool) {
+	raw, keyed, rest, ok := splitEvent(b)
+	if keyed {
+		return rest, e.decodeKeyed(raw)
+	}
+	e.Key, e.Headers, e.Body = nil, e.Headers[:0], raw
+	return rest, ok
+}
+
 // decodeKeyed sets e's key, headers and body to parts of raw. It reuses the
 // headers that e has, and their names where those are the same.
 func (e *Event) decodeKeyed(raw []byte) bool {

@@ -192,7 +192,11 @@ func (r *Reader) window(n int, limit Position) ([]byte, error) {
 		return nil, errBadFrame
 	}
 	r.chunk = min(max(2*r.chunk, minRead), maxRead)
-	want := int(min(Position(max(n, r.chunk)), stop-r.pos))
+	want := max(n, r.chunk)
+	if n > maxRead/4 { // the next is likely as large, and a part of it would have to be moved
+		want = n + frameAlign + frameHeaderSize
+	}
+	want = int(min(Position(want), stop-r.pos))
 	if want > cap(r.buf) {
 		r.buf = make([]byte, max(want, min(2*cap(r.buf), maxRead)))
 	} else if cap(r.buf) > max(maxKept, 4*want) {
