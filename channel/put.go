@@ -74,7 +74,10 @@ func (d *draft) recycle() {
 		v := &d.changes[i]
 		*v = viewChanges{encoded: v.encoded[:0], changes: v.changes[:0]}
 	}
-	*d = draft{tx: replay.Tx{Ops: d.tx.Ops[:0]}, events: d.events[:0], wrapped: d.wrapped, claims: d.claims[:0], changes: d.changes[:0]}
+	// In two steps: one literal is built on the stack and copied, which stalls a small put.
+	ops, events, wrapped, claims, changes := d.tx.Ops[:0], d.events[:0], d.wrapped, d.claims[:0], d.changes[:0]
+	*d = draft{}
+	d.tx.Ops, d.events, d.wrapped, d.claims, d.changes = ops, events, wrapped, claims, changes
 	drafts.Put(d)
 }
 

@@ -57,14 +57,16 @@ func (r *Reader) MoveTo(at Position) {
 //
 // After a [*DamageError] the reader stands at the next good frame. After any other
 // error it has not moved.
-func (r *Reader) Next(limit Position) (Frame, error) {
+func (r *Reader) Next(limit Position) (f Frame, _ error) {
 	for {
-		f, seal, err := r.read(limit)
+		seal, err := r.read(&f, limit)
 		switch {
 		case err == nil && seal:
 			continue
-		case err == nil || !errors.Is(err, errBadFrame):
-			return f, err
+		case err == nil:
+			return f, nil
+		case !errors.Is(err, errBadFrame):
+			return Frame{}, err
 		}
 		damage, err := r.stepOver(limit)
 		if err != nil {
@@ -114,19 +116,19 @@ func (r *Reader) stepOver(limit Position) (*DamageError, error) {
 	return damage, nil
 }
 
-// read returns the frame at the reader's position and moves past it.
-func (r *Reader) read(limit Position) (f Frame, seal bool, err error) {
+// read sets f to the frame at the reader's position and moves past it.
+func (r *Reader) read(f *Frame, limit Position) (seal bool, err error) {
 	if !r.entered && r.pos < limit {
 		if err := r.enter(); err != nil {
-			return f, false, err
+			return false, err
 		}
 	}
 	if r.pos >= limit {
-		return f, false, io.EOF
+		return false, io.EOF
 	}
 	b, err := r.frameHere(limit)
 	if err != nil {
-		return f, false, err
+		return false, err
 	}
 	f.Segment, f.At, f.End = r.span.Start, r.pos, r.pos+Position(FrameSize(len(b)-frameHeaderSize))
 	f.Synced, f.Payload = syncedMark(r.pos, b), b[frameHeaderSize:len(b):len(b)]
@@ -134,7 +136,7 @@ func (r *Reader) read(limit Position) (f Frame, seal bool, err error) {
 	if seal = isSeal(b); seal {
 		r.MoveTo(Position(le.Uint64(f.Payload)))
 	}
-	return f, seal, nil
+	return seal, nil
 }
 
 func (r *Reader) enter() (err error) {

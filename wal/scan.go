@@ -35,7 +35,8 @@ func (d *Dir) Scan(from Position, visit func(Frame) error) (Tail, error) {
 	}
 	r := &Reader{dir: d, pos: from, tail: true}
 	for {
-		f, seal, err := r.read(endless)
+		var f Frame
+		seal, err := r.read(&f, endless)
 		switch {
 		case err == nil:
 			t.Synced = max(t.Synced, f.Synced)

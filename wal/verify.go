@@ -34,7 +34,8 @@ func (d *Dir) Check(synced Position, visit func(Frame) error, breached func(Brea
 	}
 	for {
 		r.tail = synced > 0 && r.span.End() > synced
-		f, seal, err := r.read(endless)
+		var f Frame
+		seal, err := r.read(&f, endless)
 		if errors.Is(err, errBadFrame) {
 			if err = t.judge(r); errors.Is(err, io.EOF) {
 				report()
