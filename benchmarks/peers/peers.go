@@ -19,7 +19,7 @@ const deleteEvery = 500 * time.Millisecond
 // All returns every peer.
 func All() []bench.Driver {
 	return append([]bench.Driver{
-		{Name: "tidwall", Open: openTidwall, Durable: true, NoWait: true},
+		{Name: "tidwall", Open: openTidwall, Durable: true, NoWait: true, Fragile: true},
 		{Name: "raft-wal", Open: openRaftWAL, Durable: true},
 		pebbleDriver("pebble", func(*pebble.Options) {}),
 		pebbleDriver("pebble-tuned", tunePebble),

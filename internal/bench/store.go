@@ -20,6 +20,7 @@ type Driver struct {
 	Interval  bool // without one, it still syncs at Spec.SyncInterval
 	Checksums bool // it checks what it reads
 	Codecs    bool // it honours Spec.Codec
+	Fragile   bool // it may refuse to open after being killed in a commit
 	Floor     bool // it is a bare file, for the floor workload alone
 	Reader    bool // it differs from another driver only in how it takes
 }

@@ -96,7 +96,9 @@ func (s *session) fill(store Store) (Result, error) {
 	if s.Spec.Workload != Recover {
 		return r, store.Close()
 	}
-	go s.append(commit, &cursor, s.Spec.Backlog) //nolint:errcheck // it ends by being killed
+	if !s.driver.Fragile {
+		go s.append(commit, &cursor, s.Spec.Backlog) //nolint:errcheck // it ends by being killed
+	}
 	return r, nil
 }
 
