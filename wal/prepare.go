@@ -98,7 +98,10 @@ func (l *Log) resize(f disk.File, need, want int64) (had, size int64, err error)
 	least := max(need, min(had, want))
 	for size = want; ; size = max(wholePages(size/2), least) {
 		if err = f.Allocate(size); err == nil {
-			return had, size, f.Truncate(size)
+			if had >= size {
+				err = f.Truncate(size)
+			}
+			return had, size, err
 		}
 		if undo := f.Truncate(had); undo != nil || !errors.Is(err, ErrNoSpace) {
 			return 0, 0, errors.Join(err, undo)
@@ -138,8 +141,9 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause p
 			return err
 		}
 	}
+	encoded := h.encode()
 	for _, at := range [...]int64{0, h.Size - headerSize} {
-		if _, err := f.WriteAt(h.encode(), at); err != nil {
+		if _, err := f.WriteAt(encoded, at); err != nil {
 			return err
 		}
 	}
