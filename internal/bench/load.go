@@ -19,6 +19,9 @@ const (
 	// sampleBytes is the payload between two timed commits where none waits for the
 	// disk: such a commit can cost less than reading the clock.
 	sampleBytes = 128 << 10
+	// samplesPerSync is about how many are timed of the commits that can share a sync.
+	// They all wait as long, and timing each would add a tenth to that.
+	samplesPerSync = 8
 	// maxLagBytes keeps a flow flowing: producers pause this far ahead of the consumer.
 	maxLagBytes = 64 << 20
 	// A consumer that finds less than a full take, or than fullTakeBytes, pauses as
@@ -67,7 +70,7 @@ func (l *load) run(producer func() Commit) (Result, error) {
 	for i := range shares {
 		commit, watch := producer(), newStopwatch()
 		group.Go(func() (err error) {
-			shares[i], err = l.produce(commit, l.corpus.Cursor(i), watch)
+			shares[i], err = l.produce(i, commit, watch)
 			returned <- struct{}{}
 			return err
 		})
@@ -106,21 +109,25 @@ func (l *load) run(producer func() Commit) (Result, error) {
 // stride is how many commits there are to each timed one. It is odd, so as not to
 // fall in step with a store's powers of two.
 func (l *load) stride() int {
-	if l.spec.Durable() || l.spec.Rate > 0 {
+	switch {
+	case l.spec.Rate > 0:
 		return 1
+	case l.spec.Durable():
+		return l.spec.Producers/samplesPerSync | 1
 	}
 	return sampleBytes/(l.spec.Batch*l.corpus.meanSize()) | 1
 }
 
 // produce commits until the load stops. An untimed commit costs it one atomic load
 // and some arithmetic.
-func (l *load) produce(commit Commit, cursor Cursor, watch stopwatch) (share, error) {
-	s := share{watch: watch}
+func (l *load) produce(id int, commit Commit, watch stopwatch) (share, error) {
+	s, cursor := share{watch: watch}, l.corpus.Cursor(id)
 	batch, stride := l.spec.Batch, l.stride()
 	maxLag := int64(max(maxLagBytes/l.corpus.meanSize(), batch))
 	var commits int64
 	defer func() { l.commits.Add(commits) }()
-	for untilTimed := 0; ; untilTimed-- {
+	// Producers take turns at being timed, so that no stall falls between the samples.
+	for untilTimed := id % stride; ; untilTimed-- {
 		var start time.Duration
 		timed := untilTimed == 0
 		if timed {

@@ -93,7 +93,7 @@ func TestProducerAllocatesNothing(t *testing.T) {
 	})
 	allocs := testing.AllocsPerRun(10, func() {
 		l.phase.Store(measuring)
-		_, _ = l.produce(commit, l.corpus.Cursor(0), watch)
+		_, _ = l.produce(0, commit, watch)
 	})
 	if allocs != 0 || commits != 11_000 {
 		t.Errorf("%v allocations in each thousand of %d commits", allocs, commits)
@@ -110,7 +110,7 @@ func TestFixedRateChargesAStallToEveryCommitItDelays(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() { paced <- l.pace(ctx) }()
 	var done atomic.Int64
-	s, err := l.produce(func([][]byte) error {
+	s, err := l.produce(0, func([][]byte) error {
 		switch done.Add(1) {
 		case 1:
 			time.Sleep(stall)
@@ -118,7 +118,7 @@ func TestFixedRateChargesAStallToEveryCommitItDelays(t *testing.T) {
 			l.phase.Store(stopped)
 		}
 		return nil
-	}, l.corpus.Cursor(0), newStopwatch())
+	}, newStopwatch())
 	cancel()
 	if err := errors.Join(err, <-paced); err != nil {
 		t.Fatal(err)
@@ -135,10 +135,10 @@ func BenchmarkHarness(b *testing.B) {
 	l, commits := &load{spec: spec, corpus: mustLoad(b, spec), epoch: time.Now()}, 0
 	l.phase.Store(measuring)
 	b.ResetTimer()
-	_, _ = l.produce(func([][]byte) error {
+	_, _ = l.produce(0, func([][]byte) error {
 		if commits++; commits == b.N {
 			l.phase.Store(stopped)
 		}
 		return nil
-	}, l.corpus.Cursor(0), newStopwatch())
+	}, newStopwatch())
 }
