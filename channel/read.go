@@ -133,9 +133,6 @@ func (c *Channel) locate(offset uint64) replay.Stretch {
 		first = c.segments.First()
 	}
 	in.From = max(in.From, first)
-	if index, i := c.state.Index, c.state.Entry(offset); i < len(index) && index[i].First == offset {
-		in.To = in.From // a segment's first event needs no search
-	}
 	return in
 }
 

@@ -56,10 +56,9 @@ func (c *Cursor) Seek(offset uint64, in Stretch, end wal.Position) error {
 		if offset < c.tx.End() {
 			return nil
 		}
-		if here := c.frames.Position(); here >= in.From {
-			if in.From = here; offset == c.tx.End() {
-				return nil
-			}
+		if in.From = max(in.From, c.frames.Position()); offset == c.tx.End() {
+			c.frames.MoveTo(in.From) // the segment that it stood in may be gone
+			return nil
 		}
 	}
 	for in.To > in.From && in.To-in.From > bisectUntil {
