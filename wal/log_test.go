@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/walchan/walchan/internal/disk"
@@ -376,5 +377,41 @@ func TestOnlyALongBacklogOfBulkTrafficLeavesTheCache(t *testing.T) {
 	}
 	if first, _ := parseName(seen.names[0], segmentSuffix); first.Start < cachedBacklog {
 		t.Fatalf("%s was evicted, which a reader needs first", first.Name())
+	}
+}
+
+// written counts the bytes that go to files by writing, and not through a mapping.
+type written struct {
+	disk.FS
+	bytes atomic.Int64
+}
+
+type writtenFile struct {
+	disk.File
+	bytes *atomic.Int64
+}
+
+func (w *written) Open(path string, mode disk.Mode) (disk.File, error) {
+	f, err := w.FS.Open(path, mode)
+	return writtenFile{f, &w.bytes}, err
+}
+
+func (f writtenFile) WriteAt(b []byte, at int64) (int, error) {
+	f.bytes.Add(int64(len(b)))
+	return f.File.WriteAt(b, at)
+}
+
+func TestNewSegmentsAreFilledOnceAtMost(t *testing.T) {
+	for _, size := range []int{8 << 10, 32 << 10, 128 << 10, 512 << 10} {
+		seen := &written{FS: disk.OS()}
+		l, err := Open(t.TempDir(), Options{SegmentSize: 2 << 20, Host: (*host.Host)(nil).OrReal().WithDisk(seen)})
+		must(t, err)
+		for l.End() < 8<<20 {
+			write(t, l, string(make([]byte, size)))
+		}
+		must(t, l.Close())
+		if made := int64(l.highest); seen.bytes.Load() > made+made/8 {
+			t.Errorf("syncs of %d bytes: %d bytes were written to prepare %d", size, seen.bytes.Load(), made)
+		}
 	}
 }

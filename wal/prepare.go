@@ -127,8 +127,8 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause p
 		cached = 0
 	}
 	unshaped := h.Size
-	if h.grain == disk.PageSize {
-		unshaped = had // a fault caches a new page without reading it
+	if zeroed || h.grain == disk.PageSize { // a fault caches a new page without reading it
+		unshaped = had
 	}
 	if zeroed {
 		err := h.inBursts(had, h.Size, pause, func(from, to int64) error {

@@ -10,7 +10,7 @@ import (
 )
 
 // A reader's reads double from minRead to maxRead, so that a single frame is cheap
-// and a long run stays in the processor's cache.
+// and a long run stays in the processor's cache. A large frame is read by itself.
 const (
 	minRead = 8 << 10
 	maxRead = 256 << 10

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// A fast flow is trimmed several segments at a time, and soon needs them all again.
-	maxSpares = 4
+	maxSpares = 2
+	// A flood is trimmed several segments at a time, and soon needs them all again.
+	floodSpares = 4
 	// A segment this close to the end of the log is probably cached as it was written.
 	recent = 8
 )
@@ -30,14 +31,17 @@ func (l *Log) trimOldest(below Position) (done bool, err error) {
 	defer l.filesMu.Unlock()
 	l.mu.Lock()
 	err, below = l.writable(), min(below, l.synced)
-	starved := l.next == nil
+	starved, keep := l.next == nil, maxSpares
+	if l.traffic.flood {
+		keep = floodSpares
+	}
 	l.mu.Unlock()
 	if err != nil {
 		return true, err
 	}
 	oldest, _ := l.locate(l.First())
 	if oldest.End() > below {
-		return true, l.dropSpares(maxSpares)
+		return true, l.dropSpares(keep)
 	}
 	if err := l.retire(oldest.Segment); err != nil {
 		return true, err
@@ -46,7 +50,7 @@ func (l *Log) trimOldest(below Position) (done bool, err error) {
 	if starved {
 		l.preparer.Within(0)
 	}
-	return false, l.dropSpares(maxSpares)
+	return false, l.dropSpares(keep)
 }
 
 // dropNamesake deletes a spare that was created for a segment, if another file

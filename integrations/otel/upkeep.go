@@ -17,9 +17,9 @@ const (
 	// step needs more.
 	reclaimPause = 20 * time.Millisecond
 	// busySegments is what a busy log without garbage may hold beyond its values:
-	// part of the oldest segment and of the newest, the next, two spares, and one
-	// being reclaimed.
-	busySegments = 6
+	// part of the oldest segment and of the newest, the next, up to four spares, and
+	// one being reclaimed.
+	busySegments = 8
 )
 
 // upkeep is a client's background work: flushing held writes, and compacting.
