@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/walchan/walchan/internal/host"
 	"github.com/walchan/walchan/internal/viewstore"
 	"github.com/walchan/walchan/replay"
 	"github.com/walchan/walchan/wal"
@@ -72,8 +71,6 @@ type Attachment struct {
 	stored   *replay.View
 	store    *viewstore.Store
 	restored Restored
-	flusher  host.Job
-	saver    host.Job
 	ctx      context.Context // ends with the attachment, for the reason
 	cancel   context.CancelCauseFunc
 
@@ -82,8 +79,8 @@ type Attachment struct {
 	committed   uint64
 	size        int64         // of a SizedView, as appended
 	changed     chan struct{} // nil unless a feed waits
-	flushDue    bool
-	saveDue     bool
+	flusher     deadline
+	saver       deadline
 }
 
 // Attach restores the view with a name into v, or creates it, and keeps v up to date
@@ -113,7 +110,7 @@ func (c *Channel) attach(ctx context.Context, name string, v View) (*Attachment,
 	}
 	a := &Attachment{ch: c, view: v, stored: stored}
 	a.ctx, a.cancel = context.WithCancelCause(context.Background())
-	a.flusher, a.saver = c.host.NewJob("flush", a.flushStep), c.host.NewJob("snapshot", a.saveStep)
+	a.flusher.Job, a.saver.Job = c.host.NewJob("flush", a.flushStep), c.host.NewJob("snapshot", a.saveStep)
 	if err := a.restore(ctx); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/walchan/walchan/internal/viewstore"
 	"github.com/walchan/walchan/replay"
@@ -16,6 +17,10 @@ const (
 	// the background, and at maxPending the next Update does it.
 	flushAt    = 128 << 10
 	maxPending = 4 << 20
+	// snapshotAt is the least changelog that is worth a snapshot. Until it fills a segment,
+	// that waits for snapshotDelay, or a busy view would be saved many times a second.
+	snapshotAt    = 1 << 20
+	snapshotDelay = time.Second
 )
 
 // viewChanges is what one transaction does to one view.
@@ -200,21 +205,22 @@ func (c *Channel) applyChanges(changes []viewChanges) {
 // onSync starts whatever the main log's sync makes possible. It needs mu.
 func (a *Attachment) onSync(synced wal.Position) {
 	a.store.Release(synced)
-	if !a.flushDue && a.store.Pending() >= flushAt {
-		a.flushDue = true
-		a.flusher.Within(0)
+	if a.store.Pending() >= flushAt {
+		a.flusher.within(0)
 	}
-	// A changelog is trimmed by whole segments, so less than one is not worth a snapshot.
-	if !a.saveDue && a.store.SnapshotDue(a.ch.viewSegmentSize()) {
-		a.saveDue = true
-		a.saver.Within(0)
+	switch segment := a.ch.viewSegmentSize(); {
+	case !a.store.SnapshotDue(min(snapshotAt, segment)):
+	case a.store.SnapshotDue(segment):
+		a.saver.within(0)
+	default:
+		a.saver.within(snapshotDelay)
 	}
 }
 
 func (a *Attachment) flushStep() {
 	c := a.ch
 	c.mu.Lock()
-	a.flushDue = false
+	a.flusher.armed = false
 	c.mu.Unlock()
 	c.noteBackground(a.store.Flush(context.Background()))
 }
@@ -231,12 +237,14 @@ func (c *Channel) syncViews(ctx context.Context) error {
 }
 
 func (a *Attachment) saveStep() {
-	err := a.snapshotInRoom(a.ctx)
 	c := a.ch
 	c.mu.Lock()
-	a.saveDue = false
+	a.saver.armed = false
 	c.mu.Unlock()
-	if a.Err() == nil {
+	if !a.store.SnapshotDue(min(snapshotAt, c.viewSegmentSize())) { // another has overtaken it
+		return
+	}
+	if err := a.snapshotInRoom(a.ctx); a.Err() == nil {
 		c.noteBackground(err)
 	}
 }
