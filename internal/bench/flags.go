@@ -40,7 +40,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&s.Base.Warmup, "warmup", s.Base.Warmup, "work for this long before measuring")
 	flags.IntVar(&s.Repeats, "repeats", s.Repeats, "runs of each benchmark")
 	flags.DurationVar(&s.Settle, "settle", s.Settle, "the longest wait for a quiet device before each run; 0 also skips syncing the volume")
-	flags.Var(&s.Prime, "prime", "the most memory to touch and free before each run, so that all start alike in a virtual machine")
+	flags.Var(&s.Prime, "prime", "the most memory of each page size to touch and free before each run, so that all start alike in a virtual machine")
 	flags.StringVar(&s.Base.Corpus, "corpus", s.Base.Corpus, "take events from the lines of this `file`")
 	flags.Uint64Var(&s.Base.Seed, "seed", s.Base.Seed, "seed of the generated lines and keys")
 	flags.StringVar(&s.Chart, "svg", s.Chart, "draw a chart in this `file`")

@@ -126,7 +126,7 @@ func (l *load) produce(id int, commit Commit, watch stopwatch) (share, error) {
 	maxLag := int64(max(maxLagBytes/l.corpus.meanSize(), batch))
 	var commits int64
 	defer func() { l.commits.Add(commits) }()
-	// Producers take turns at being timed, so that no stall falls between the samples.
+	// Producers take turns at being timed, so that a stall of them all is always seen.
 	for untilTimed := id % stride; ; untilTimed-- {
 		var start time.Duration
 		timed := untilTimed == 0

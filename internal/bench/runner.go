@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
@@ -161,7 +162,11 @@ func (r *Runner) once(ctx context.Context, spec Spec, round, primeSize int) (_ R
 			return Result{}, err
 		}
 	}
-	stop, err := prime(primeSize, spec.Warmup+spec.Duration)
+	var run time.Duration // the others last no set time
+	if spec.commits() {
+		run = spec.Warmup + spec.Duration
+	}
+	stop, err := prime(primeSize, run)
 	if err != nil {
 		return Result{}, err
 	}

@@ -86,7 +86,8 @@ func (s *session) append(commit Commit, cursor *Cursor, payload int64) (Result, 
 	return r, nil
 }
 
-// fill stores the backlog. Before a recovery it goes on writing, to be killed at it.
+// fill stores the backlog. Before a recovery it goes on writing, to be killed at it,
+// unless it is fragile.
 func (s *session) fill(store Store) (Result, error) {
 	commit, cursor := store.Producer(), s.corpus.Cursor(0)
 	r, err := s.append(commit, &cursor, s.Spec.Backlog)
