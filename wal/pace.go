@@ -5,10 +5,6 @@ import (
 	"time"
 )
 
-// burst returns how much preparing a commit can find ahead of it, at the device or on a
-// core. Coarse grains serve large commits, which are slow beside it anyway.
-func burst(grain int) int64 { return int64(max(min(64*grain, 1<<20), 4*grain)) }
-
 // lockFiles takes filesMu, and meanwhile hurries whoever has it.
 func (l *Log) lockFiles() {
 	l.wanted.Add(1)
@@ -35,20 +31,24 @@ func (l *Log) dawdle(done float64) {
 	}
 }
 
-// within is the pause of a step that takes the work from one share to another.
-func (p pause) within(from, to float64) pause {
-	return func(done float64) { p(from + done*(to-from)) }
+// pace spreads out the two passes over a file that make it a segment: writing, and then
+// mapping. Neither need cover it all.
+type pace struct {
+	pause pause
+	burst int64
+	size  int64 // of the file
+	pass  int64 // 0 or 1
 }
 
-// inBursts does work on a range of the segment's file, and pauses between the parts.
-func (h header) inBursts(from, to int64, pause pause, work func(from, to int64) error) error {
-	for step := burst(h.grain); from < to; {
-		end := min(from-from%step+step, to)
+// run does work on a range of the file, a burst at a time.
+func (p pace) run(from, to int64, work func(from, to int64) error) error {
+	for from < to {
+		end := min(from-from%p.burst+p.burst, to)
 		if err := work(from, end); err != nil {
 			return err
 		}
 		if from = end; from < to {
-			pause(float64(from) / float64(h.Size))
+			p.pause(float64(p.pass*p.size+from) / float64(2*p.size))
 		}
 	}
 	return nil

@@ -36,7 +36,7 @@ func (l *Log) prepare(need, want int64, pause pause) (*mapped, error) {
 	}
 	l.mu.Lock()
 	h := header{Segment: Segment{Start: l.highest, Log: l.ID()}, grain: l.traffic.grain(len(l.spares) > 0)}
-	zeroed := !l.traffic.bulk()
+	zeroed, pace := !l.traffic.bulk(), pace{pause: pause, burst: l.traffic.burst(h.grain)}
 	l.mu.Unlock()
 	h.salt = salt(l.opts.Host.Uint64())
 
@@ -46,7 +46,8 @@ func (l *Log) prepare(need, want int64, pause pause) (*mapped, error) {
 	}
 	var had int64
 	if had, h.Size, err = l.resize(f, need, want); err == nil {
-		err = format(f, h, s.grain, had, zeroed, pause.within(0, 0.5))
+		pace.size = h.Size
+		err = format(f, h, s.grain, had, zeroed, pace)
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = l.fs.Rename(l.sparePath(s), l.pathOf(h.Segment))
@@ -64,7 +65,8 @@ func (l *Log) prepare(need, want int64, pause pause) (*mapped, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.discard(h.Segment))
 	}
-	return m, h.inBursts(0, h.Size, pause.within(0.5, 1), func(from, to int64) error {
+	pace.pass++
+	return m, pace.run(0, h.Size, func(from, to int64) error {
 		m.mapping.Populate(int(from), int(to))
 		return nil
 	})
@@ -119,7 +121,7 @@ func (l *Log) resize(f disk.File, need, want int64) (had, size int64, err error)
 // format writes a segment's headers, syncs them, and shapes its cached pages. The
 // first had bytes of the file have been in use, cached with an old grain. With zeroed,
 // the rest is written too.
-func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause pause) error {
+func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pace pace) error {
 	had = min(had, h.Size)
 	cached := had
 	if oldGrain != h.grain {
@@ -131,7 +133,7 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause p
 		unshaped = had
 	}
 	if zeroed {
-		err := h.inBursts(had, h.Size, pause, func(from, to int64) error {
+		err := pace.run(had, h.Size, func(from, to int64) error {
 			if err := fill(f, from, to, h.grain); err != nil {
 				return err
 			}
@@ -152,7 +154,7 @@ func format(f disk.File, h header, oldGrain int, had int64, zeroed bool, pause p
 	}
 	// Writing is how to cache a page without reading it. These zeros need not
 	// reach the disk: frames replace them first.
-	return h.inBursts(max(cached, disk.PageSize), min(unshaped, h.Size-disk.PageSize), pause, func(from, to int64) error {
+	return pace.run(max(cached, disk.PageSize), min(unshaped, h.Size-disk.PageSize), func(from, to int64) error {
 		return fill(f, from, to, h.grain)
 	})
 }

@@ -19,6 +19,9 @@ const (
 	bulkSync      = grainsPerSync * bulkGrain
 	maxGrain      = 2 << 20 // a huge page, which is mapped and write-protected as one
 
+	smallBurst = 256 << 10
+	largeBurst = 1 << 20
+
 	cachedBacklog = 64 << 20 // of bulk traffic; see dropBehind
 )
 
@@ -80,3 +83,12 @@ func (t *traffic) grain(reused bool) int {
 // The first write to a block that is only allocated costs a metadata sync, which would
 // double a smaller commit.
 func (t *traffic) bulk() bool { return t.perSync >= bulkSync }
+
+// burst returns how much preparing a commit can find ahead of it, at the device or on a
+// core. Larger bursts need fewer syncs, and matter less beside larger commits.
+func (t *traffic) burst(grain int) int64 {
+	if t.perSync < 2*disk.PageSize {
+		return max(smallBurst, 4*int64(grain))
+	}
+	return max(largeBurst, 4*int64(grain))
+}
