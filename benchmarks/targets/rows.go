@@ -131,6 +131,8 @@ func costRows(base bench.Spec) []Row {
 	// The count is the whole process's, so it includes each segment roll and
 	// checkpoint. A call that allocates scores at least 1.
 	nothing := []goal{atMost(bench.Allocs, 0.01)}
+	steady := shaped(base, bench.Put, 1, 1) // once its segments have stopped doubling
+	steady.Warmup *= 20
 	smallTakes := backlogged(base, bench.Drain, base.Backlog)
 	smallTakes.Take = 10
 	idle := base // its warm-up outlasts the last checkpoint, and the reclaiming after that
@@ -140,7 +142,7 @@ func costRows(base bench.Spec) []Row {
 		{ID: "device-1x100", spec: shaped(base, bench.Flow, 1, 100), goals: twoPages},
 		{ID: "memory-1GiB", spec: backlogged(base, bench.Memory, 1<<30), goals: small, counted: true},
 		{ID: "memory-10GiB", Big: true, spec: backlogged(base, bench.Memory, 10<<30), goals: small, counted: true},
-		{ID: "allocs-put", spec: shaped(base, bench.Put, 1, 1), goals: nothing, counted: true},
+		{ID: "allocs-put", spec: steady, goals: nothing, counted: true},
 		{ID: "allocs-borrow", spec: smallTakes, goals: nothing, counted: true},
 		{ID: "idle", spec: idle, goals: []goal{atMost(bench.Written, 0), atMost(bench.Wakeups, 0)}, counted: true},
 	}
