@@ -128,6 +128,9 @@ func (r *Runner) admit(spec Spec) (Driver, error) {
 // it has measured the host, so that run is done again with more.
 func (r *Runner) primed(ctx context.Context, s *Series, round int) (Result, error) {
 	limit := int64(min(uint64(r.settings.Prime), freeMemory()/4, math.MaxInt))
+	if s.Spec.Rate > 0 { // the host stalls while it takes spare memory back, which would be the tail
+		limit = 0
+	}
 	var size int64
 	if round > 0 {
 		size = s.Spec.growth(s.Runs[round-1]) * 3 / 2
