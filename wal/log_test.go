@@ -334,84 +334,74 @@ func BenchmarkAppend(b *testing.B) {
 	}
 }
 
-// evictions records which files the page cache is told to forget.
-type evictions struct {
+// watched is the real disk, and notes what the log does to its cache.
+type watched struct {
 	disk.FS
-	mu    sync.Mutex
-	names []string
+	written atomic.Int64 // bytes, other than through a mapping
+
+	mu      sync.Mutex
+	evicted []string // segments' names
 }
 
-type evictable struct {
+type watchedFile struct {
 	disk.File
 	name string
-	of   *evictions
+	by   *watched
 }
 
-func (e *evictions) Open(path string, mode disk.Mode) (disk.File, error) {
-	f, err := e.FS.Open(path, mode)
+func openWatched(t *testing.T, segmentSize int64) (*Log, *watched) {
+	t.Helper()
+	seen := &watched{FS: disk.OS()}
+	l, err := Open(t.TempDir(), Options{SegmentSize: segmentSize, Host: (*host.Host)(nil).OrReal().WithDisk(seen)})
+	must(t, err)
+	return l, seen
+}
+
+func (w *watched) Open(path string, mode disk.Mode) (disk.File, error) {
+	f, err := w.FS.Open(path, mode)
 	if err != nil {
 		return nil, err
 	}
-	return evictable{f, filepath.Base(path), e}, nil
+	return watchedFile{f, filepath.Base(path), w}, nil
 }
 
-func (f evictable) Advise(a disk.Advice) {
+func (f watchedFile) WriteAt(b []byte, at int64) (int, error) {
+	f.by.written.Add(int64(len(b)))
+	return f.File.WriteAt(b, at)
+}
+
+func (f watchedFile) Advise(a disk.Advice) {
 	if a == disk.Evict && filepath.Ext(f.name) == segmentSuffix {
-		f.of.mu.Lock()
-		defer f.of.mu.Unlock()
-		f.of.names = append(f.of.names, f.name)
+		f.by.mu.Lock()
+		defer f.by.mu.Unlock()
+		f.by.evicted = append(f.by.evicted, f.name)
 	}
 }
 
 func TestOnlyALongBacklogOfBulkTrafficLeavesTheCache(t *testing.T) {
-	seen := &evictions{FS: disk.OS()}
-	l, err := Open(t.TempDir(), Options{SegmentSize: 4 << 20, Host: (*host.Host)(nil).OrReal().WithDisk(seen)})
-	must(t, err)
+	l, seen := openWatched(t, 4<<20)
 	payload := string(make([]byte, 1<<20))
 	for l.End() < 2*cachedBacklog {
 		write(t, l, payload)
 	}
 	must(t, l.Close())
-	if len(seen.names) == 0 {
+	if len(seen.evicted) == 0 {
 		t.Fatal("nothing was evicted")
 	}
-	if first, _ := parseName(seen.names[0], segmentSuffix); first.Start < cachedBacklog {
+	if first, _ := parseName(seen.evicted[0], segmentSuffix); first.Start < cachedBacklog {
 		t.Fatalf("%s was evicted, which a reader needs first", first.Name())
 	}
 }
 
-// written counts the bytes that go to files by writing, and not through a mapping.
-type written struct {
-	disk.FS
-	bytes atomic.Int64
-}
-
-type writtenFile struct {
-	disk.File
-	bytes *atomic.Int64
-}
-
-func (w *written) Open(path string, mode disk.Mode) (disk.File, error) {
-	f, err := w.FS.Open(path, mode)
-	return writtenFile{f, &w.bytes}, err
-}
-
-func (f writtenFile) WriteAt(b []byte, at int64) (int, error) {
-	f.bytes.Add(int64(len(b)))
-	return f.File.WriteAt(b, at)
-}
-
 func TestNewSegmentsAreFilledOnceAtMost(t *testing.T) {
 	for _, size := range []int{8 << 10, 32 << 10, 128 << 10, 512 << 10} {
-		seen := &written{FS: disk.OS()}
-		l, err := Open(t.TempDir(), Options{SegmentSize: 2 << 20, Host: (*host.Host)(nil).OrReal().WithDisk(seen)})
-		must(t, err)
+		l, seen := openWatched(t, 2<<20)
 		for l.End() < 8<<20 {
 			write(t, l, string(make([]byte, size)))
 		}
 		must(t, l.Close())
-		if made := int64(l.highest); seen.bytes.Load() > made+made/8 {
-			t.Errorf("syncs of %d bytes: %d bytes were written to prepare %d", size, seen.bytes.Load(), made)
+		if made := int64(l.highest); seen.written.Load() > made+made/8 {
+			t.Errorf("syncs of %d bytes: %d bytes were written to prepare %d", size, seen.written.Load(), made)
 		}
 	}
 }
